@@ -1,0 +1,114 @@
+"""What the engine needs from storage: ordered records, index entries and a log.
+
+A backend knows addresses, deadlines and opaque bytes. Every rule about documents is above it.
+Methods that take `now` leave out the records whose deadline is at or before it.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol, TypeAlias
+
+from crux.namespaces import Span
+
+Row: TypeAlias = tuple[bytes, bytes]  # address, payload
+Record: TypeAlias = tuple[bytes, int | None, bytes]  # address, deadline, payload
+
+
+class Head(NamedTuple):
+    """The state of the store after a commit."""
+
+    position: int = 0  # how many changes the log has ever held
+    version: int = 0  # the highest version given out
+    time: int = 0
+    epoch: int = 0  # the position of the last change to an index or a claim
+
+    def advanced(self, count: int, version: int, time: int, *, new_epoch: bool) -> "Head":
+        position = self.position + count
+        return Head(
+            position,
+            max(self.version, version),
+            max(self.time, time),
+            position if new_epoch else self.epoch,
+        )
+
+
+class Reader(Protocol):
+    """One unchanging view of the store, for one thread at a time."""
+
+    @property
+    def head(self) -> Head: ...
+
+    def get(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The payloads at these addresses, expired or not."""
+
+    def scan(
+        self, span: Span, now: int, limit: int, *, reverse: bool = False, needle: bytes = b""
+    ) -> list[Row]:
+        """Records in address order. It may leave out those whose payload lacks `needle`."""
+
+    def addresses(self, span: Span, limit: int) -> list[tuple[bytes, int | None]]:
+        """Addresses in order with their deadlines, expired or not."""
+
+    def count(self, span: Span, now: int) -> tuple[int, int | None]:
+        """How many records there are, and their earliest deadline."""
+
+    def expired(self, now: int, limit: int) -> list[bytes]:
+        """Addresses whose deadline has come."""
+
+    def lookup(self, terms: bytes | Span, span: Span, now: int, limit: int) -> list[Row]:
+        """Records in `span` that are indexed under a term, or a span of them, in address order."""
+
+    def walk(
+        self, terms: Span, now: int, limit: int, *, reverse: bool = False
+    ) -> list[tuple[bytes, bytes, bytes]]:
+        """Term, address and payload of the records indexed under `terms`, by term then address."""
+
+    def count_terms(self, terms: Span, limit: int) -> int:
+        """How many index entries there are, counting no further than `limit`."""
+
+    def log(self, since: int, limit: int) -> list[tuple[int, bytes]]:
+        """The log's entries that end after position `since`: where each ends, and its bytes."""
+
+
+class Snapshot(Reader, Protocol):
+    def close(self) -> None: ...
+
+
+class Writer(Reader, Protocol):
+    """A transaction that reads its own writes."""
+
+    def put(self, records: Sequence[Record]) -> None: ...
+
+    def delete(self, addresses: Sequence[bytes]) -> None:
+        """Remove records, with their index entries."""
+
+    def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
+        """Replace what the records at these addresses are indexed under."""
+
+    def append(self, entry: bytes, count: int, version: int, time: int, *, new_epoch: bool) -> int:
+        """Log `count` changes, advance the head, and give the position where they end."""
+
+    def rewrite(self, position: int, entry: bytes) -> None:
+        """Replace the bytes of the log entry that ends at `position`."""
+
+    def forget(self, position: int, time: int) -> None:
+        """Drop the log's entries that end before `position` and were made before `time`."""
+
+
+class Backend(Protocol):
+    id: str  # tells this store's positions from another's
+
+    def get(self, address: bytes) -> bytes | None:
+        """The latest payload at an address, expired or not. It never waits for a writer."""
+
+    def head(self) -> Head: ...
+
+    def snapshot(self) -> Snapshot: ...
+
+    def write(self) -> AbstractContextManager[Writer]:
+        """A transaction, durable once its block ends and undone if it raises. One at a time."""
+
+    def scrub(self) -> None:
+        """Take whatever has been deleted out of the files, or raise."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,252 @@
+"""A store in one SQLite file, shared by any number of threads and processes."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import apsw
+
+from crux import limits
+from crux.backends import Head, Record, Row, sqlite_file
+from crux.backends.sqlite_pool import Pool
+from crux.errors import Unavailable
+from crux.namespaces import Span
+
+_HEAD = "SELECT position, version, time, epoch FROM log ORDER BY position DESC LIMIT 1"
+_LIVE = "(deadline IS NULL OR deadline > ?)"
+_ROWS_PER_INSERT = 64
+
+
+class SqliteBackend:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._readers = Pool(path)
+        self._writers = Pool(path)  # apart, so that the writer's cache stays warm
+        try:
+            with self._writing() as cursor:
+                self.id = sqlite_file.prepare(cursor.connection, path)
+        except BaseException:
+            self.close()
+            raise
+
+    def get(self, address: bytes) -> bytes | None:
+        cursor = self._readers.take()
+        try:
+            return cursor.execute("SELECT payload FROM records WHERE address = ?", (address,)).get  # type: ignore[no-any-return]
+        except apsw.Error as error:
+            raise sqlite_file.explain(error, self._path) from None
+        finally:
+            self._readers.give(cursor)
+
+    def head(self) -> Head:
+        transaction = _Transaction(self._readers, self._path, _HEAD)
+        transaction.close()
+        return transaction.head
+
+    def snapshot(self) -> "_Transaction":
+        return _Transaction(self._readers, self._path, f"BEGIN; {_HEAD}")
+
+    def write(self) -> "_Transaction":
+        return _Transaction(self._writers, self._path, f"BEGIN IMMEDIATE; {_HEAD}")
+
+    def scrub(self) -> None:
+        with self._writing() as cursor:
+            # secure_delete has zeroed the pages; their old copies are in the write-ahead log.
+            # A checkpoint holds the write lock while it waits for readers, so wait in short turns.
+            deadline = time.monotonic() + limits.ERASE_SECONDS
+            cursor.connection.set_busy_timeout(50)
+            try:
+                while cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+                    if time.monotonic() > deadline:
+                        raise Unavailable(
+                            f"the documents are deleted, but a reader of {self._path} has kept "
+                            f"their old pages for {limits.ERASE_SECONDS} seconds; erase again "
+                            "once it has finished"
+                        )
+                    time.sleep(0.05)
+            finally:
+                cursor.connection.set_busy_handler(sqlite_file.wait_for_lock)
+
+    def close(self) -> None:
+        self._readers.close()
+        self._writers.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[apsw.Cursor]:
+        cursor = self._writers.take()
+        try:
+            yield cursor
+        except apsw.Error as error:
+            raise sqlite_file.explain(error, self._path) from None
+        finally:
+            self._writers.give(cursor)
+
+
+class _Transaction:
+    """A snapshot or, as a context manager, a write: which one is up to the statement `begin`."""
+
+    def __init__(self, pool: Pool, path: str, begin: str) -> None:
+        self._pool = pool
+        self._path = path
+        self._cursor = pool.take()
+        try:
+            rows = self._all(begin)
+        except BaseException:
+            self.close()
+            raise
+        self.head = Head(*rows[0]) if rows else Head()
+
+    def __enter__(self) -> "_Transaction":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self._all("COMMIT")
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        try:
+            if self._cursor.connection.in_transaction:
+                self._all("ROLLBACK")
+        finally:
+            self._pool.give(self._cursor)
+
+    def _all(self, sql: str, bindings: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._cursor.execute(sql, bindings).fetchall()
+        except apsw.Error as error:
+            raise sqlite_file.explain(error, self._path) from None
+
+    def _each(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Insert many rows in few statements, since each one gives up and retakes the GIL."""
+        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
+        parts = [rows[at : at + _ROWS_PER_INSERT] for at in range(0, whole, _ROWS_PER_INSERT)]
+        for part in filter(None, [*parts, rows[whole:]]):
+            self._all(_with_values(sql, len(part), len(part[0])), list(chain.from_iterable(part)))
+
+    def get(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]:
+        where, binding = _among(addresses)
+        return dict(self._all(f"SELECT address, payload FROM records WHERE {where}", binding))
+
+    def scan(
+        self, span: Span, now: int, limit: int, *, reverse: bool = False, needle: bytes = b""
+    ) -> list[Row]:
+        return self._all(
+            f"SELECT address, payload FROM records WHERE address >= ? AND address < ? AND {_LIVE} "
+            f"{'AND instr(payload, ?)' if needle else ''} "
+            f"ORDER BY address {'DESC' if reverse else ''} LIMIT +?",
+            (*span, now, needle, limit) if needle else (*span, now, limit),
+        )
+
+    def addresses(self, span: Span, limit: int) -> list[tuple[bytes, int | None]]:
+        return self._all(
+            "SELECT address, deadline FROM records WHERE address >= ? AND address < ? "
+            "ORDER BY address LIMIT +?",
+            (*span, limit),
+        )
+
+    def count(self, span: Span, now: int) -> tuple[int, int | None]:
+        [(count, deadline)] = self._all(
+            "SELECT count(*), min(deadline) FROM records "
+            f"WHERE address >= ? AND address < ? AND {_LIVE}",
+            (*span, now),
+        )
+        return count, deadline
+
+    def expired(self, now: int, limit: int) -> list[bytes]:
+        rows = self._all("SELECT address FROM records WHERE deadline <= ? LIMIT +?", (now, limit))
+        return [address for (address,) in rows]
+
+    def lookup(self, terms: bytes | Span, span: Span, now: int, limit: int) -> list[Row]:
+        if isinstance(terms, bytes):
+            return self._all(
+                "SELECT e.address, payload FROM entries e CROSS JOIN records ON id = record "
+                f"WHERE term = ? AND e.address >= ? AND e.address < ? AND {_LIVE} "
+                "ORDER BY e.address LIMIT +?",
+                (terms, *span, now, limit),
+            )
+        # Sort the narrow entries first, and fetch only the payloads that make the page.
+        return self._all(
+            "SELECT address, payload FROM records WHERE address IN (SELECT address FROM entries "
+            f"WHERE term >= ? AND term < ? AND address >= ? AND address < ?) AND {_LIVE} "
+            "ORDER BY address LIMIT +?",
+            (*terms, *span, now, limit),
+        )
+
+    def walk(
+        self, terms: Span, now: int, limit: int, *, reverse: bool = False
+    ) -> list[tuple[bytes, bytes, bytes]]:
+        way = "DESC" if reverse else ""
+        return self._all(
+            "SELECT term, e.address, payload FROM entries e CROSS JOIN records ON id = record "
+            f"WHERE term >= ? AND term < ? AND {_LIVE} "
+            f"ORDER BY term {way}, e.address {way} LIMIT +?",
+            (*terms, now, limit),
+        )
+
+    def count_terms(self, terms: Span, limit: int) -> int:
+        [(count,)] = self._all(
+            "SELECT count(*) FROM (SELECT 1 FROM entries WHERE term >= ? AND term < ? LIMIT +?)",
+            (*terms, limit),
+        )
+        return int(count)
+
+    def log(self, since: int, limit: int) -> list[tuple[int, bytes]]:
+        return self._all(
+            "SELECT position, entry FROM log WHERE position > ? ORDER BY position LIMIT +?",
+            (since, limit),
+        )
+
+    def put(self, records: Sequence[Record]) -> None:
+        self._each(
+            "INSERT OR FAIL INTO records (address, deadline, payload) VALUES {} "
+            "ON CONFLICT (address) "
+            "DO UPDATE SET deadline = excluded.deadline, payload = excluded.payload",
+            records,
+        )
+
+    def delete(self, addresses: Sequence[bytes]) -> None:
+        where, binding = _among(addresses)
+        self._all(f"DELETE FROM records WHERE {where}", binding)
+
+    def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
+        where, binding = _among(list(terms))
+        self._all(
+            f"DELETE FROM entries WHERE record IN (SELECT id FROM records WHERE {where})", binding
+        )
+        self._each(
+            "INSERT OR FAIL INTO entries SELECT column1, column2, id "
+            "FROM (VALUES {}) CROSS JOIN records ON address = column2",
+            [(term, address) for address, its in terms.items() for term in its],
+        )
+
+    def append(self, entry: bytes, count: int, version: int, time: int, *, new_epoch: bool) -> int:
+        self.head = self.head.advanced(count, version, time, new_epoch=new_epoch)
+        self._all("INSERT INTO log VALUES (?, ?, ?, ?, ?)", (*self.head, entry))
+        return self.head.position
+
+    def rewrite(self, position: int, entry: bytes) -> None:
+        self._all("UPDATE log SET entry = ? WHERE position = ?", (entry, position))
+
+    def forget(self, position: int, time: int) -> None:
+        self._all(
+            "DELETE FROM log WHERE position < coalesce("
+            "(SELECT min(position) FROM log WHERE position < ?1 AND time >= ?2), ?1)",
+            (position, time),
+        )
+
+
+def _among(addresses: Sequence[bytes]) -> tuple[str, Sequence[Any]]:
+    if len(addresses) <= 1:
+        return "address = ?", addresses or (None,)
+    return "address IN carray(?)", (apsw.carray(tuple(addresses)),)
+
+
+@cache
+def _with_values(sql: str, rows: int, columns: int) -> str:
+    return sql.format(",".join([f"({','.join('?' * columns)})"] * rows))

@@ -1,0 +1,117 @@
+"""What reads return, and the one codec for a document: on disk and on the wire it is the same.
+
+{"_cruxDoc": 1, "_expiresAt": 1767225660000, "key": "a", "version": 7,
+ "created": 1767225600000, "updated": 1767225600000, "value": {...}}
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, Literal
+
+import msgspec
+from msgspec import Struct, field
+from typing_extensions import TypeVar
+
+from crux.errors import Corrupt
+from crux.namespaces import Path
+
+T = TypeVar("T", default=Any)
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Doc(
+    Struct, Generic[T], frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True
+):
+    """A stored value, with its key, version and times.
+
+    `namespace` leads from the store that read it to where it is, so it is empty unless the read was
+    deep. The `_ms` fields are the times as they are stored, in epoch milliseconds.
+    """
+
+    _format: Literal[1] = field(name="_cruxDoc")
+    expires_ms: int | None = field(name="_expiresAt")
+    key: str
+    version: int
+    created_ms: int = field(name="created")
+    updated_ms: int = field(name="updated")
+    value: T
+    namespace: Path = ()
+
+    @property
+    def created_at(self) -> datetime:
+        return _EPOCH + timedelta(milliseconds=self.created_ms)
+
+    @property
+    def updated_at(self) -> datetime:
+        return _EPOCH + timedelta(milliseconds=self.updated_ms)
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return None if self.expires_ms is None else _EPOCH + timedelta(milliseconds=self.expires_ms)
+
+    def __rich_repr__(self) -> list[tuple[str, Any]]:
+        always = [("key", self.key), ("value", self.value), ("version", self.version)]
+        expires = self.expires_at and self.expires_at.isoformat()
+        return always + [
+            f for f in (("namespace", self.namespace), ("expires_at", expires)) if f[1]
+        ]
+
+    def __repr__(self) -> str:
+        return f"Doc({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
+
+
+class Page(Struct, Generic[T], frozen=True):
+    """Part of a listing. `cursor` leads to the next page, and is None at the end."""
+
+    docs: list[Doc[T]]
+    cursor: str | None
+
+
+class Change(Struct, frozen=True):
+    """One entry of the change feed. Pass its `position` as `since` to resume after it.
+
+    A "reset" has no key. It says that changes were missed, or erased: read again what you hold.
+    """
+
+    position: str
+    kind: Literal["set", "delete", "expire", "reset"]
+    key: str | None = None
+    namespace: Path = ()
+
+
+class ChangePage(Struct, frozen=True):
+    """Part of the change feed. The next part starts at `position`."""
+
+    changes: list[Change]
+    position: str
+    more: bool
+
+
+class Index(Struct, frozen=True):
+    """A declared index. It serves reads once it is `ready`."""
+
+    fields: tuple[str, ...]
+    deep: bool = False
+    ready: bool = True
+
+
+JsonDoc = Doc[dict[str, Any]]
+JsonPage = Page[dict[str, Any]]
+
+encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(JsonDoc).decode
+
+
+def decode(payload: bytes) -> JsonDoc:
+    try:
+        return _decode(payload)
+    except (ValueError, RecursionError) as error:
+        raise Corrupt(f"a stored record is not a Crux document: {error}") from None
+
+
+def decode_all(payloads: Sequence[bytes]) -> list[JsonDoc]:
+    try:
+        return list(map(_decode, payloads))
+    except (ValueError, RecursionError):
+        return [decode(payload) for payload in payloads]

@@ -1,0 +1,1 @@
+"""The rules of a store, over any backend. Start at `local.py`."""

@@ -1,0 +1,116 @@
+"""Answers every kind of read from a draft, and records what the answer depends on."""
+
+from typing import Any, Literal
+
+from crux.documents import Change, ChangePage
+from crux.engine import indexes, log
+from crux.engine.catalog import Catalog
+from crux.engine.draft import Draft
+from crux.engine.listing import Listing
+from crux.engine.readset import ReadSet
+from crux.errors import UsageError
+from crux.namespaces import Namespace, Path, after, locate, starting_with
+from crux.requests import Changes, Count, Get, GetMany, Indexes, List, Namespaces, Position, Request
+
+_KINDS: dict[int, Literal["set", "delete", "expire"]] = {
+    log.SET: "set",
+    log.DELETE: "delete",
+    log.EXPIRE: "expire",
+}
+_CHANGES_SCANNED = 50_000  # bounds one read of a quiet namespace's feed in a busy store
+
+
+class Reads:
+    def __init__(self, store: str, draft: Draft, catalog: Catalog) -> None:
+        self.store = store
+        self.draft = draft
+        self.catalog = catalog
+        self.seen = ReadSet()
+
+    def answer(self, namespace: Namespace, request: Request) -> Any:
+        match request:
+            case Get():
+                return self.documents([namespace.address(request.key)])[0]
+            case List():
+                return Listing(self.draft, self.catalog, namespace, request).page(
+                    request, self.seen
+                )
+            case GetMany():
+                return self.documents(list(map(namespace.address, request.keys)))
+            case Count():
+                return Listing(self.draft, self.catalog, namespace, request).count(self.seen)
+            case Namespaces():
+                return self._namespaces(namespace, request)
+            case Position():
+                self.seen.spans.update(namespace.subtree())
+                return log.position_text(self.store, self.draft.reader.head.position)
+            case Changes():
+                return self._changes(namespace, request)
+            case Indexes():
+                address = indexes.DECLARATIONS.address(indexes.declaration_key(namespace))
+                return indexes.parse(self.documents([address])[0])
+        raise UsageError("named functions are a server's; open its ws:// address to call them")
+
+    def documents(self, addresses: list[bytes]) -> list[Any]:
+        self.seen.addresses.update(addresses)
+        self.draft.load(addresses)
+        docs = list(map(self.draft.get, addresses))
+        for doc in docs:
+            if doc:
+                self.seen.expire_at(doc.expires_ms)
+        return docs
+
+    def live_addresses(self, namespace: Namespace) -> list[bytes]:
+        """Where the subtree's documents are, found without reading them."""
+        draft, spans = self.draft, namespace.subtree()
+        self.seen.spans.update(spans)
+        found = {a for a, r in draft.edits.items() if r and any(x <= a < y for x, y in spans)}
+        for span in spans:
+            for address, deadline in draft.reader.addresses(span, 2**31):
+                if address not in draft.edits and (deadline is None or deadline > draft.now):
+                    self.seen.expire_at(deadline)
+                    found.add(address)
+        return sorted(found)
+
+    def _namespaces(self, namespace: Namespace, request: Namespaces) -> list[Path]:
+        draft, spans = self.draft, namespace.spans(deep=True, blocks=request.blocks)
+        self.seen.spans.update(spans)
+        drafted = (a for a, r in draft.edits.items() if r and any(x <= a < y for x, y in spans))
+        found = {inner.tree: inner for inner, _ in map(locate, drafted)}
+        for low, high in spans:
+            size = 1  # one live document proves a namespace, and the rest of it is skipped
+            while rows := draft.reader.addresses((low, high), size):
+                for address, deadline in rows:
+                    if address not in draft.edits and (deadline is None or deadline > draft.now):
+                        inner = locate(address)[0]
+                        found[inner.tree] = inner
+                        self.seen.expire_at(deadline)
+                        low, size = starting_with(inner.start)[1], 1
+                        break
+                else:
+                    low, size = after(rows[-1][0]), 256
+        return [found[tree].path[len(namespace.path) :] for tree in sorted(found)]
+
+    def _changes(self, namespace: Namespace, request: Changes) -> ChangePage:
+        reader, spans = self.draft.reader, namespace.spans(deep=request.deep, blocks=request.blocks)
+        self.seen.spans.update(spans)
+        head = log.position_text(self.store, reader.head.position)
+        since = log.parse_position(self.store, request.since)
+        if since is None or since > reader.head.position:  # the store was replaced or restored
+            return ChangePage([Change(head, "reset")], head, more=False)
+        changes: list[Change] = []
+        own, depth = log.lineage(namespace), len(namespace.path)
+        stems = tuple(low for low, _ in spans)
+        for entry in log.entries(reader, since):
+            for position, kind, address in entry.changes():
+                if kind == log.RESET:
+                    if own.startswith(address) or (request.deep and address.startswith(own)):
+                        changes.append(Change(log.position_text(self.store, position), "reset"))
+                elif address.startswith(stems):
+                    inner, key = locate(address)
+                    text = log.position_text(self.store, position)
+                    changes.append(Change(text, _KINDS[kind], key, inner.path[depth:]))
+                if len(changes) == request.limit or position - since >= _CHANGES_SCANNED:
+                    text = log.position_text(self.store, position)
+                    return ChangePage(changes, text, more=position < reader.head.position)
+        return ChangePage(changes, head, more=False)

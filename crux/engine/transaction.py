@@ -1,0 +1,179 @@
+"""An optimistic transaction: it holds no lock, and commits if nothing that it read has changed."""
+
+import random
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from crux import limits
+from crux.backends import Reader, Snapshot
+from crux.engine import claims
+from crux.engine.commit import Commit
+from crux.engine.committer import Job
+from crux.engine.draft import Draft, Edits
+from crux.engine.reads import Reads
+from crux.engine.readset import ReadSet
+from crux.engine.receipts import Once
+from crux.errors import Corrupt, CruxError, LimitExceeded, Stale, UsageError
+from crux.namespaces import Namespace
+from crux.requests import Clear, Request
+from crux.session import Transaction
+from crux.writes import Batch, Write
+
+if TYPE_CHECKING:
+    from crux.engine.local import LocalStore
+
+_LOSSES_BEFORE_CLAIM = 4
+
+
+class LocalTransaction(Transaction):
+    def __init__(self, store: "LocalStore", *, writable: bool, once: Once | None = None) -> None:
+        super().__init__(writable=writable)
+        self.once = once
+        self.result: Any = True  # what the receipt will hold
+        self.position = 0
+        self._store = store
+        self._snapshot: Snapshot | None = None
+        self._released = False
+        self._reads: Reads | None = None
+        self._undo: list[tuple[Edits, list[bytes]]] = []  # per step: what it replaced and added
+        self._started = 0.0
+        self._losses = 0
+        self._ticket: int | None = None
+        self._wanted = ReadSet()
+        self._lease = self._renew_at = 0.0
+
+    @property
+    def seen(self) -> ReadSet:
+        return self._reads.seen if self._reads else ReadSet()
+
+    @property
+    def pinned(self) -> bool:
+        return self._snapshot is not None
+
+    def start(self, shared: tuple[Reader, int] | None = None) -> Reads:
+        """Take a snapshot and a time, or use ones that the caller shares among transactions."""
+        reader, now = shared or self._pin()
+        self.position, self._started = reader.head.position, time.monotonic()
+        self._reads = Reads(self._store.id, Draft(reader, now), self._store.catalogs.of(reader))
+        return self._reads
+
+    def answer(self, namespace: Namespace, request: Request) -> Any:
+        reads = self._resume()
+        if not request.mutates:
+            return reads.answer(namespace, request)
+        if isinstance(request, Clear):
+            addresses = reads.live_addresses(namespace)
+            self._stage(reads.draft, dict.fromkeys(addresses))
+            return len(addresses)
+        if not isinstance(request, Write | Batch):
+            raise UsageError(f"{request.name} cannot be part of a transaction")
+        writes = request.writes if isinstance(request, Batch) else [request]
+        addresses = [namespace.address(write.key) for write in writes]
+        with suppress(Corrupt):  # plan() raises it again unless the write can do without
+            reads.documents(addresses)  # a write depends on what it replaces
+        results, edits = reads.draft.plan(addresses, writes)
+        self._stage(reads.draft, edits)
+        return results if isinstance(request, Batch) else results[0]
+
+    def roll_back(self, steps: int) -> None:
+        while self._reads and len(self._undo) > steps:
+            replaced, added = self._undo.pop()
+            self._reads.draft.edits.update(replaced)
+            for address in added:
+                del self._reads.draft.edits[address]
+
+    def commit(self) -> None:
+        reads, ticket = self._reads or self.start(), self._ticket
+        self.release()
+
+        def apply(commit: Commit) -> Any:
+            commit.adopt(reads.draft, reads.seen, self.position, ticket)
+            if ticket is not None:
+                _withdraw(commit, ticket)
+            return self.result
+
+        self.result = self._store.committer.run(Job(apply, once=self.once))
+        self._ticket = None
+
+    def restart(self) -> float | None:
+        if self._reads:
+            seen, self._reads, self._undo = self._reads.seen, None, []
+            self.release()
+            self._losses += 1
+            took = time.monotonic() - self._started
+            if not self.writable or self._losses == 1:
+                return None
+            if self._losses < _LOSSES_BEFORE_CLAIM:
+                return random.uniform(0.0001, 0.0005 * 2**self._losses)
+            self._wanted.addresses |= seen.addresses
+            self._wanted.spans |= seen.spans
+            self._lease, self._renew_at = min(1 + 4 * took, limits.CLAIM_SECONDS), 0
+        return self._queue() if self._lease else None
+
+    def release(self) -> None:
+        """Let go of the snapshot. A later read takes another, if what was read still stands."""
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot:
+            snapshot.close()
+            self._released = True
+
+    def close(self) -> None:
+        super().close()
+        self.release()
+        if (ticket := self._ticket) is not None:
+            self._ticket = None
+            with suppress(CruxError):  # then the claim is left to expire
+                self._store.committer.submit(Job(lambda commit: _withdraw(commit, ticket)))
+
+    def _pin(self) -> tuple[Reader, int]:
+        self._snapshot, self._released = self._store.backend.snapshot(), False
+        return self._snapshot, self._store.clock.now(self._snapshot.head.time)
+
+    def _resume(self) -> Reads:
+        if (reads := self._reads) is None:
+            return self.start()
+        if self._released:
+            reader, now = self._pin()
+            if reads.seen.outdated(reader, self.position, now):
+                self.release()
+                raise Stale
+            draft = reads.draft
+            draft.reader, draft.now, draft.version = (
+                reader,
+                now,
+                max(draft.version, reader.head.version),
+            )
+            reads.catalog, self.position = self._store.catalogs.of(reader), reader.head.position
+        return reads
+
+    def _stage(self, draft: Draft, edits: Edits) -> None:
+        added = [address for address in edits if address not in draft.edits]
+        if len(draft.edits) + len(added) > limits.BATCH:
+            raise LimitExceeded(f"a transaction writes at most {limits.BATCH:,} documents")
+        self._undo.append(({a: draft.edits[a] for a in edits if a in draft.edits}, added))
+        draft.edits |= edits
+
+    def _queue(self) -> float | None:
+        """Hold a claim, and say how long to wait for the ones before it."""
+        store = self._store
+        if time.monotonic() >= self._renew_at:
+            self._ticket = store.committer.run(Job(self._claim))
+            self._renew_at = time.monotonic() + self._lease / 2
+        reader, now = self._pin()
+        try:
+            ahead = claims.ahead(store.catalogs.of(reader).claims(reader), self._ticket, now)
+        finally:
+            self.release()
+        waiting = sum(claim.reads.overlaps(self._wanted) for claim in ahead)
+        return min(0.0005 * waiting, 0.05) or None
+
+    def _claim(self, commit: Commit) -> int:
+        ticket = self._ticket or commit.draft.version + 1
+        deadline = commit.now + int(self._lease * 1000)
+        commit.draft.put(claims.CLAIMS, str(ticket), claims.stored_form(self._wanted), deadline)
+        return ticket
+
+
+def _withdraw(commit: Commit, ticket: int) -> None:
+    commit.draft.edits[claims.CLAIMS.address(str(ticket))] = None

@@ -1,0 +1,173 @@
+"""Tells a live query when what it read has changed: by any process's write, or by expiry."""
+
+import heapq
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from crux.backends import Backend, Reader
+from crux.clock import Clock
+from crux.engine import log
+from crux.engine.readset import ReadSet
+from crux.worker import Worker
+
+POLL_SECONDS = 0.01
+
+
+class Trigger:
+    """Calls `wake` once, when `reads` no longer stands as it did at `position`."""
+
+    __slots__ = ("position", "reads", "stems", "wake")
+
+    def __init__(self, reads: ReadSet, position: int, wake: Callable[[], None]) -> None:
+        self.reads = reads
+        self.position = position
+        self.wake = wake
+        self.stems: set[bytes] = {_stem(*span) for span in reads.spans}
+
+
+def _stem(low: bytes, high: bytes) -> bytes:
+    """What every address between the two starts with."""
+    if high.startswith(low):
+        return low
+    return low[: next((at for at, (a, b) in enumerate(zip(low, high, strict=False)) if a != b), 0)]
+
+
+class Triggers:
+    """Matches changes to triggers at a cost that does not grow with the unrelated ones.
+
+    A trigger is filed under its addresses, and under the stem that each of its spans lies within.
+    `wake` runs under the lock, so it must be brief and must not come back here.
+    """
+
+    def __init__(self, backend: Backend, clock: Clock) -> None:
+        self._backend = backend
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._armed: set[Trigger] = set()
+        self._by_address: dict[bytes, set[Trigger]] = {}
+        self._by_stem: dict[bytes, set[Trigger]] = {}
+        self._stem_lengths: Counter[int] = Counter()
+        self._deadlines: list[tuple[int, int, Trigger]] = []
+        self._order = itertools.count()
+        self._position = 0  # every change up to here has been matched
+        self._furthest = 0  # and none beyond here
+        self._polling = False
+        self._closed = False
+        self._worker = Worker("crux-live", self._poll)
+
+    def arm(self, trigger: Trigger) -> None:
+        reads = trigger.reads
+        with self._lock:
+            if self._closed:
+                return trigger.wake()
+            if not self._armed:
+                self._position = max(self._position, trigger.position)
+                self._furthest = max(self._furthest, self._position)
+            self._armed.add(trigger)
+            for address in reads.addresses:
+                self._by_address.setdefault(address, set()).add(trigger)
+            for stem in trigger.stems:
+                self._by_stem.setdefault(stem, set()).add(trigger)
+                self._stem_lengths[len(stem)] += 1
+            if reads.deadline is not None:
+                if len(self._deadlines) > 2 * len(self._armed) + 64:
+                    self._deadlines = sorted(d for d in self._deadlines if d[2] in self._armed)
+                heapq.heappush(self._deadlines, (reads.deadline, next(self._order), trigger))
+            late = self._furthest > trigger.position
+            if not self._polling:
+                self._polling = True
+                self._worker.ring()
+        if late:  # changes went by between the query's snapshot and now
+            snapshot = self._backend.snapshot()
+            try:
+                if reads.outdated(snapshot, trigger.position, 0):
+                    with self._lock:
+                        self._fire([trigger])
+            finally:
+                snapshot.close()
+        return None
+
+    def disarm(self, trigger: Trigger) -> None:
+        with self._lock:
+            self._remove(trigger)
+
+    def notify(self, entries: Iterable[log.Entry]) -> None:
+        for entry in entries:
+            with self._lock:
+                if self._armed and entry.position > self._position:
+                    self._fire([t for t in self._matching(entry) if t.position < entry.position])
+                if entry.position - len(entry.kinds) <= self._position or not self._armed:
+                    self._position = max(self._position, entry.position)
+                self._furthest = max(self._furthest, entry.position)
+
+    def catch_up(self, reader: Reader, now: int) -> None:
+        """Fire every trigger that is out of date in this snapshot."""
+        if self._armed:
+            for entry in log.entries(reader, self._position):
+                self.notify([entry])
+                with self._lock:  # a RESET covers the gap before it
+                    self._position = max(self._position, entry.position)
+        self._expire(now)
+
+    def close(self) -> None:
+        self._worker.stop()
+        with self._lock:
+            self._closed = True
+            self._fire(list(self._armed))
+
+    def _poll(self) -> float | None:
+        with self._lock:
+            self._polling = bool(self._armed)
+            if not self._polling:
+                return None
+        if self._backend.head().position > self._position:
+            snapshot = self._backend.snapshot()
+            try:
+                self.catch_up(snapshot, self._clock.now(snapshot.head.time))
+            finally:
+                snapshot.close()
+        elif self._deadlines:
+            self._expire(self._clock.now())
+        return POLL_SECONDS
+
+    def _expire(self, now: int) -> None:
+        with self._lock:
+            while self._deadlines and self._deadlines[0][0] <= now:
+                self._fire([heapq.heappop(self._deadlines)[2]])
+
+    def _matching(self, entry: log.Entry) -> set[Trigger]:
+        if log.RESET in entry.kinds:
+            return self._armed
+        found: set[Trigger] = set()
+        for address in entry.addresses:
+            if address in self._by_address:
+                found |= self._by_address[address]
+            for length in self._stem_lengths:
+                if candidates := self._by_stem.get(address[:length]):
+                    found.update([t for t in candidates - found if t.reads.covers(address)])
+        return found
+
+    def _fire(self, triggers: list[Trigger]) -> None:
+        for trigger in triggers:
+            if self._remove(trigger):
+                trigger.wake()
+
+    def _remove(self, trigger: Trigger) -> bool:
+        if trigger not in self._armed:
+            return False
+        self._armed.remove(trigger)
+        for filed, names in (
+            (self._by_address, trigger.reads.addresses),
+            (self._by_stem, trigger.stems),
+        ):
+            for name in names:
+                filed[name].remove(trigger)
+                if not filed[name]:
+                    del filed[name]
+        for stem in trigger.stems:
+            self._stem_lengths[len(stem)] -= 1
+            if not self._stem_lengths[len(stem)]:
+                del self._stem_lengths[len(stem)]
+        return True

@@ -1,0 +1,1 @@
+"""Results that stay current: watches, live pages and the change feed."""

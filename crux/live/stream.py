@@ -1,0 +1,66 @@
+"""What watches and feeds share: they iterate, time out and close the same way."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import Generic, Self, TypeVar
+
+from crux.errors import Closed
+
+T = TypeVar("T")
+
+
+class Stream(ABC, Generic[T]):
+    @abstractmethod
+    def next(self, timeout: float | None = None) -> T:
+        """The next item. Raises TimeoutError if there is none in time, and Closed after the end."""
+
+    @abstractmethod
+    async def anext(self, timeout: float | None = None) -> T: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the stream, from any thread. A loop over it finishes."""
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        try:
+            return self.next()
+        except Closed:
+            raise StopIteration from None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        try:
+            return await self.anext()
+        except Closed:
+            raise StopAsyncIteration from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class Deadline:
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._at = time.monotonic() + (timeout or 0)
+
+    def left(self, at_most: float = 3600) -> float:
+        """How long to wait now. Raises TimeoutError if the time is up."""
+        if self._timeout is None:
+            return at_most
+        if (left := self._at - time.monotonic()) <= 0:
+            raise TimeoutError(f"nothing new within {self._timeout} seconds")
+        return min(left, at_most)

@@ -1,0 +1,243 @@
+"""What answers a store's requests: a local engine, a server, or a transaction on either."""
+
+import atexit
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, Protocol, TypeAlias
+
+from crux.deferred import Deferred
+from crux.errors import Closed, Stale, Unavailable, UsageError
+from crux.namespaces import Namespace
+from crux.requests import Request
+
+Function: TypeAlias = Callable[["Transaction"], Any]
+
+_READ_ONLY_ATTEMPTS = 8
+
+
+class Source(Protocol):
+    """One live query. It asks to be evaluated again through the `wake` it was made with."""
+
+    def evaluate(self) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class Session(ABC):
+    writable = True
+
+    @abstractmethod
+    def run(self, namespace: Namespace, request: Request) -> Any: ...
+
+    async def arun(self, namespace: Namespace, request: Request) -> Any:
+        return self.run(namespace, request)
+
+    @abstractmethod
+    def transact(self, function: Function, *, writable: bool) -> Any: ...
+
+    @abstractmethod
+    def defer(self, function: Function) -> None: ...
+
+    def root(self, wanted: str) -> "Root":
+        raise UsageError(f"{wanted} cannot be used inside mutate, query or watch")
+
+
+class Transaction(Session):
+    """Reads from one snapshot, and holds writes back. Any step may raise Stale."""
+
+    def __init__(self, *, writable: bool) -> None:
+        self.writable = writable
+        self.deferred: list[Function] = []
+        self.steps = 0  # the write requests that stand
+        self.open = True
+
+    def run(self, namespace: Namespace, request: Request) -> Any:
+        if not self.open:
+            raise Closed("tx was used after its function had returned")
+        if request.mutates and not self.writable:
+            raise UsageError("query and watch are read-only; write inside mutate")
+        result = self.answer(namespace, request)
+        self.steps += request.mutates
+        return result
+
+    def transact(self, function: Function, *, writable: bool) -> Any:
+        """Run a function as part of this transaction. If it raises, its writes are undone."""
+        outer, steps, deferred = self.writable, self.steps, len(self.deferred)
+        self.writable = outer and writable
+        try:
+            return call(function, self)
+        except Exception:
+            del self.deferred[deferred:]
+            if self.steps > steps:
+                self.roll_back(steps)
+                self.steps = steps
+            raise
+        finally:
+            self.writable = outer
+
+    def defer(self, function: Function) -> None:
+        if self.writable:
+            self.deferred.append(function)
+
+    @abstractmethod
+    def answer(self, namespace: Namespace, request: Request) -> Any: ...
+
+    def roll_back(self, steps: int) -> None:
+        """Undo every write request after the first `steps`."""
+        raise NotImplementedError
+
+    def commit(self) -> None:
+        raise NotImplementedError
+
+    def restart(self) -> float | None:
+        """Prepare for another attempt, or say how long to wait before asking again."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.open = False
+
+
+class _Running(threading.local):
+    transaction: Transaction | None = None
+
+
+class Root(Session):
+    """An open store."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._running = _Running()
+        self._deferred = Deferred(self)
+        _open.add(self)
+
+    def root(self, wanted: str) -> "Root":
+        return self
+
+    def run(self, namespace: Namespace, request: Request) -> Any:
+        if self._running.transaction is not None:
+            self._from_inside(request.mutates).run(namespace, request)
+        return self.answer(namespace, request)
+
+    async def arun(self, namespace: Namespace, request: Request) -> Any:
+        if self._running.transaction is not None:
+            return self.run(namespace, request)
+        return await self.aanswer(namespace, request)
+
+    def transact(self, function: Function, *, writable: bool) -> Any:
+        if self._running.transaction is not None:
+            self._from_inside(writable).transact(function, writable=False)
+        return self.complete(self.begin(writable=writable), function)
+
+    def complete(self, transaction: Transaction, function: Function) -> Any:
+        """Run a function until it has had a consistent view and, if it wrote, has committed."""
+        try:
+            attempts = 0
+            while True:
+                try:
+                    result = self.call(function, transaction)
+                    if transaction.steps:
+                        transaction.commit()
+                    break
+                except Stale:
+                    attempts += 1
+                    if not transaction.writable and attempts == _READ_ONLY_ATTEMPTS:
+                        raise Unavailable(
+                            "the function outlasts its snapshot while its documents change; "
+                            "read first, and do the slow work outside it"
+                        ) from None
+                transaction.deferred.clear()
+                transaction.steps = 0
+                while pause := transaction.restart():
+                    time.sleep(pause)
+        finally:
+            transaction.close()
+        for deferred in transaction.deferred:
+            self.defer(deferred)
+        return result
+
+    def call(self, function: Function, transaction: Transaction) -> Any:
+        """Run a function once, noting that this thread is inside it."""
+        outer, self._running.transaction = self._running.transaction, transaction
+        try:
+            return call(function, transaction)
+        finally:
+            self._running.transaction = outer
+
+    def _from_inside(self, mutates: bool) -> Transaction:
+        """The transaction that must count a read made around it, or it would miss a change."""
+        if mutates:
+            raise UsageError(
+                "a write through the outer store from inside mutate, query or watch would be "
+                "repeated whenever the function runs again; write through tx"
+            )
+        assert self._running.transaction is not None
+        return self._running.transaction
+
+    def defer(self, function: Function) -> None:
+        if self._running.transaction is not None:
+            self._running.transaction.defer(function)
+        elif self.writable:
+            self.check_open()
+            self._deferred.add(function)
+
+    def flush(self) -> None:
+        if self._running.transaction is not None:
+            self._from_inside(True)
+        self._deferred.flush()
+
+    def close(self) -> None:
+        if not self.closed:
+            self._deferred.close()
+            self.closed = True
+            self.shut_down()
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Closed("the store is closed")
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self._deferred = Deferred(self)
+
+    @abstractmethod
+    def answer(self, namespace: Namespace, request: Request) -> Any: ...
+
+    @abstractmethod
+    async def aanswer(self, namespace: Namespace, request: Request) -> Any: ...
+
+    @abstractmethod
+    def begin(self, *, writable: bool) -> Transaction: ...
+
+    @abstractmethod
+    def source(self, function: Function, wake: Callable[[], None]) -> Source: ...
+
+    @abstractmethod
+    def shut_down(self) -> None: ...
+
+
+def call(function: Function, transaction: Transaction) -> Any:
+    result = function(transaction)
+    if isinstance(result, (CoroutineType, GeneratorType, AsyncGeneratorType)):
+        if isinstance(result, CoroutineType):
+            result.close()
+        raise UsageError(
+            "a function given to mutate, query, watch or defer must do all its work before it "
+            "returns: it cannot be a coroutine, or return one or a generator"
+        )
+    return result
+
+
+_open: weakref.WeakSet[Root] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for root in list(_open):
+        root.close()

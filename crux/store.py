@@ -1,0 +1,397 @@
+"""CruxStore: the one interface to a store, a namespace of it, and a transaction on it."""
+
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+from crux import requests, typed
+from crux.documents import Doc, Index, Page, T
+from crux.errors import InvalidInput, shown
+from crux.live.feed import Feed
+from crux.live.pages import LivePages
+from crux.live.watch import Watch
+from crux.namespaces import Block, Namespace, Path, Segment, namespace_at
+from crux.schemas import Schema, schema_for
+from crux.session import Function, Session
+from crux.twins import awaited, threaded
+from crux.writes import Batch, Delete, Patch, Set, Touch, Ttl
+
+R = TypeVar("R")
+M = TypeVar("M")
+
+Filter: TypeAlias = Mapping[str, Any]
+Guard: TypeAlias = Callable[[Path, requests.Request], None]
+
+
+class CruxStore(Generic[T]):
+    """Documents in one namespace. Get one from `crux.open`.
+
+    Every method that does I/O has an asyncio twin with an `a` in front. A handle is safe to share
+    among threads; a transaction's `tx` belongs to its function.
+    """
+
+    __slots__ = ("_guard", "_namespace", "_schema", "_session")
+
+    def __init__(
+        self,
+        session: Session,
+        namespace: Namespace | None = None,
+        schema: Schema | None = None,
+        guard: Guard | None = None,
+    ) -> None:
+        self._session = session
+        self._namespace = namespace or namespace_at(())
+        self._schema = schema
+        self._guard = guard
+
+    def __repr__(self) -> str:
+        return f"<CruxStore {self.path!r}{f' of {self._schema.name}' if self._schema else ''}>"
+
+    # Handles
+
+    @property
+    def path(self) -> Path:
+        """This namespace's segments, from the root."""
+        return self._namespace.path
+
+    def namespace(self, *segments: Segment) -> "CruxStore[T]":
+        """The namespace below this one. It has no way out of its subtree."""
+        try:
+            inner = namespace_at(self.path + segments)
+        except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
+            inner = Namespace(self.path + segments)
+        return CruxStore(self._session, inner, self._schema, self._guard)
+
+    def block(self, kind: str, id: str = "default") -> "CruxStore":
+        """A block's own place below this namespace. Deep reads skip it unless `blocks=True`."""
+        inner = self.namespace(Block(kind, id))._namespace
+        return CruxStore(self._session, inner, None, self._guard)
+
+    def typed(self, schema: type[M]) -> "CruxStore[M]":
+        """A view that checks values both ways: a pydantic model, dataclass, TypedDict or Struct."""
+        return CruxStore(self._session, self._namespace, schema_for(schema), self._guard)
+
+    # Reads
+
+    def get(self, key: str) -> Doc[T] | None:
+        return self._run(requests.Get(key))
+
+    def get_many(self, keys: Iterable[str]) -> builtins.list[Doc[T] | None]:
+        """For each key its document or None, all from one snapshot."""
+        return self._run(requests.GetMany(_listed(keys)))
+
+    def list(
+        self,
+        prefix: str = "",
+        *,
+        filter: Filter | None = None,
+        order_by: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        until: str | None = None,
+        deep: bool = False,
+        blocks: bool = False,
+    ) -> Page[T]:
+        """A page of documents, by key or by the field `order_by` ("-field" to descend).
+
+        It starts after `cursor`, and holds 100 unless `limit` says otherwise. With `until`, another
+        cursor, it holds the whole range up to there.
+        """
+        spec: Any = filter
+        return self._run(requests.List(prefix, spec, deep, blocks, order_by, limit, cursor, until))
+
+    def scan(self, prefix: str = "", **options: Any) -> Iterator[Doc[T]]:
+        """Every document that `list` would page through. Inside `query`, all of one snapshot."""
+        options = _scan_options(options)
+        while True:
+            page = self.list(prefix, **options)
+            yield from page.docs
+            if page.cursor is None:
+                return
+            options["cursor"] = page.cursor
+
+    async def ascan(self, prefix: str = "", **options: Any) -> AsyncIterator[Doc[T]]:
+        options = _scan_options(options)
+        while True:
+            page = await self.alist(prefix, **options)
+            for doc in page.docs:
+                yield doc
+            if page.cursor is None:
+                return
+            options["cursor"] = page.cursor
+
+    def count(
+        self,
+        prefix: str = "",
+        *,
+        filter: Filter | None = None,
+        deep: bool = False,
+        blocks: bool = False,
+    ) -> int:
+        spec: Any = filter
+        return self._run(requests.Count(prefix, spec, deep, blocks))
+
+    def namespaces(self, *, blocks: bool = False) -> builtins.list[Path]:
+        """The paths from here to every namespace that holds a document; `()` is this one."""
+        return self._run(requests.Namespaces(blocks))
+
+    # Writes
+
+    def set(
+        self,
+        key: str,
+        value: T | Mapping[str, Any],
+        *,
+        ttl: Ttl | None = None,
+        if_version: int | None = None,
+    ) -> Doc[T]:
+        """Store a value, replacing the document and its TTL.
+
+        With `if_version`, raise Conflict unless the document is at that version (0: is absent).
+        """
+        return self._run(Set(key, value, ttl, if_version))
+
+    def set_if_absent(
+        self, key: str, value: T | Mapping[str, Any], *, ttl: Ttl | None = None
+    ) -> Doc[T] | None:
+        """Store a value and return its document, or return None if the key is taken."""
+        return self._run(Set(key, value, ttl, if_absent=True))
+
+    def patch(
+        self,
+        key: str,
+        fields: Mapping[str, Any],
+        *,
+        unset: Iterable[str] = (),
+        ttl: Ttl | None = None,
+        if_version: int | None = None,
+    ) -> Doc[T]:
+        """Replace these top-level fields and remove those in `unset`. Raises NotFound if absent."""
+        return self._run(Patch(key, fields, tuple(_listed(unset)), ttl, if_version))
+
+    def touch(self, key: str, ttl: Ttl | None, *, if_version: int | None = None) -> Doc[T] | None:
+        """Count a new TTL from now, or with None keep the document for good. None if absent."""
+        return self._run(Touch(key, ttl, if_version))
+
+    def delete(self, key: str, *, if_version: int | None = None) -> bool:
+        """Delete a document, and say whether there was one."""
+        return self._run(Delete(key, if_version))
+
+    def write(self, writes: Iterable[Set | Patch | Touch | Delete]) -> builtins.list[Any]:
+        """Apply `Set`, `Patch`, `Touch` and `Delete` in order, all or none; give their results."""
+        return self._run(Batch(_listed(writes)))
+
+    def set_many(
+        self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
+    ) -> builtins.list[Doc[T]]:
+        return self.write(_each(values, lambda key, value: Set(key, value, ttl)))
+
+    def set_many_if_absent(
+        self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
+    ) -> builtins.list[Doc[T] | None]:
+        return self.write(_each(values, lambda key, value: Set(key, value, ttl, if_absent=True)))
+
+    def patch_many(self, fields: Mapping[str, Mapping[str, Any]]) -> builtins.list[Doc[T]]:
+        return self.write(_each(fields, Patch))
+
+    def delete_many(
+        self, keys: Iterable[str] | None = None, *, filter: Filter | None = None
+    ) -> int:
+        """Delete these keys, or all that match a filter, and count the documents that went."""
+        if keys is not None and filter is None:
+            return sum(self.write([Delete(key) for key in _listed(keys)]))
+        if keys is not None or not filter:
+            raise InvalidInput(
+                "delete_many takes either keys or a filter with a condition; clear() deletes all"
+            )
+        raw: CruxStore = CruxStore(self._session, self._namespace, None, self._guard)
+        return raw.mutate(lambda tx: tx.delete_many([doc.key for doc in tx.scan(filter=filter)]))
+
+    def clear(self) -> int:
+        """Delete the whole subtree, blocks included, and count the documents that went."""
+        return self._run(requests.Clear())
+
+    def erase(self) -> int:
+        """Clear, and take every trace out of the store's files. If it raises, call it again."""
+        return self._run(requests.Erase())
+
+    def sweep(self) -> int:
+        """Remove the whole store's old history and expired documents now, and count those."""
+        return self._run(requests.Sweep())
+
+    # Indexes
+
+    def index(self, *fields: str, deep: bool = False) -> None:
+        """Make filters and order on these fields fast, here and in each namespace below.
+
+        With `deep=True` it serves deep reads from this namespace instead. Declaring again is cheap.
+        """
+        return self._run(requests.AddIndex(fields, deep))  # type: ignore[return-value]
+
+    def drop_index(self, *fields: str, deep: bool = False) -> None:
+        return self._run(requests.DropIndex(fields, deep))  # type: ignore[return-value]
+
+    def indexes(self) -> builtins.list[Index]:
+        return self._run(requests.Indexes())
+
+    # Functions
+
+    def mutate(self, function: "Callable[[CruxStore[T]], R]") -> R:
+        """Run `function(tx)` as one serializable transaction. It may run more than once."""
+        return self._session.transact(self._bind(function), writable=True)  # type: ignore[no-any-return]
+
+    def query(self, function: "Callable[[CruxStore[T]], R]") -> R:
+        """Run `function(tx)`, read-only, over one snapshot."""
+        return self._session.transact(self._bind(function), writable=False)  # type: ignore[no-any-return]
+
+    def defer(self, function: "Callable[[CruxStore[T]], object]") -> None:
+        """Run `function(tx)` soon, in a transaction shared with others. It is best effort.
+
+        Inside `mutate` it waits for the commit. Where nothing may be written, it is dropped.
+        """
+        self._session.defer(self._bind(function))
+
+    def flush(self) -> None:
+        """Run what has been deferred, now."""
+        self._session.root("flush").flush()
+
+    def call(self, function: str, /, **args: Any) -> Any:
+        """Call one of a server's named functions. Inside a transaction or watch, queries only."""
+        return self._run(requests.Call(function, args))
+
+    # Live
+
+    def watch(self, function: "Callable[[CruxStore[T]], R]") -> Watch[R]:
+        """Keep `function(tx)` current. It first runs when a result is asked for."""
+        return Watch(self._session.root("watch"), self._bind(function))
+
+    def subscribe(self, function: str, /, **args: Any) -> Watch[Any]:
+        """Keep one of a server's named queries current."""
+        request = requests.Call(function, args)
+        return self.watch(lambda tx: tx._run(request))
+
+    def watch_pages(self, prefix: str = "", *, limit: int = 100, **options: Any) -> LivePages[T]:
+        """Keep a listing current; `more()` loads `limit` more. Options are those of `list`."""
+
+        def read(session: Session, **bounds: Any) -> Page[T]:
+            return self._on(session).list(prefix, **options, **bounds)
+
+        return LivePages(self._session.root("watch_pages"), read, limit)
+
+    def position(self) -> str:
+        """Where the change feed stands. Inside `query`, it is the position of that snapshot."""
+        return self._run(requests.Position())
+
+    def changes(
+        self,
+        since: str | None = None,
+        *,
+        deep: bool = False,
+        blocks: bool = False,
+        follow: bool = True,
+    ) -> Feed:
+        """Every change after `since`, or from now. Without `follow` it ends once it is current."""
+        self._session.root("changes")
+        since = self.position() if since is None else since
+        request = partial(requests.Changes, deep=deep, blocks=blocks)
+        request(since)  # refuse a bad argument here, not at the first change
+        news = self.watch(CruxStore.position) if follow else None
+        return Feed(lambda position: self._run(request(position)), since, news)
+
+    # Lifetime
+
+    def close(self) -> None:
+        """Finish pending writes and close the whole store, whichever of its handles this is."""
+        self._session.root("close").close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    aget = awaited(get)
+    aget_many = awaited(get_many)
+    alist = awaited(list)
+    acount = awaited(count)
+    anamespaces = awaited(namespaces)
+    aset = awaited(set)
+    aset_if_absent = awaited(set_if_absent)
+    apatch = awaited(patch)
+    atouch = awaited(touch)
+    adelete = awaited(delete)
+    awrite = awaited(write)
+    aclear = awaited(clear)
+    aerase = awaited(erase)
+    asweep = awaited(sweep)
+    aindex = awaited(index)
+    adrop_index = awaited(drop_index)
+    aindexes = awaited(indexes)
+    acall = awaited(call)
+    aposition = awaited(position)
+    aset_many = threaded(set_many)
+    aset_many_if_absent = threaded(set_many_if_absent)
+    apatch_many = threaded(patch_many)
+    adelete_many = threaded(delete_many)
+    amutate = threaded(mutate)
+    aquery = threaded(query)
+    aflush = threaded(flush)
+    achanges = threaded(changes)
+    aclose = threaded(close)
+
+    def _run(self, request: requests.Request) -> R:  # type: ignore[type-var]
+        if self._guard:
+            self._guard(self.path, request)
+        if self._schema:
+            return typed.run(self._session, self._namespace, self._schema, request)  # type: ignore[no-any-return]
+        return self._session.run(self._namespace, request)  # type: ignore[no-any-return]
+
+    async def _arun(self, request: requests.Request) -> Any:
+        if self._guard:
+            self._guard(self.path, request)
+        if self._schema:
+            return await typed.arun(self._session, self._namespace, self._schema, request)
+        return await self._session.arun(self._namespace, request)
+
+    def _on(self, session: Session) -> "CruxStore[T]":
+        return CruxStore(session, self._namespace, self._schema, self._guard)
+
+    def _bind(self, function: "Callable[[CruxStore[T]], object]") -> Function:
+        if not callable(function):
+            raise InvalidInput(f"expected a function that takes tx, not {shown(function)}")
+        return lambda session: function(self._on(session))
+
+
+def _listed(items: Iterable[R]) -> list[R]:
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise InvalidInput(f"expected a list, not {shown(items)}")
+    return list(items)
+
+
+def _each(values: Mapping[str, Any], write: Callable[[str, Any], R]) -> list[R]:
+    if not isinstance(values, Mapping):
+        raise InvalidInput(f"expected a mapping from keys to values, not {shown(values)}")
+    requests.check_batch(values)
+    writes = []
+    for key, value in values.items():
+        try:
+            writes.append(write(key, value))
+        except InvalidInput as error:
+            raise type(error)(f"at the key {shown(key)}: {error}") from None
+    return writes
+
+
+def _scan_options(options: dict[str, Any]) -> dict[str, Any]:
+    if "limit" in options:
+        raise InvalidInput(
+            "scan() walks every page, so it takes no limit; use list(), or page_size="
+        )
+    size = options.pop("page_size", 1000)
+    return {**options, "limit": size}

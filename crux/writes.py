@@ -1,0 +1,184 @@
+"""The write records, and what each does to a document. They go singly or in a batch."""
+
+import math
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from crux import limits
+from crux.documents import Doc, JsonDoc
+from crux.errors import Conflict, InvalidInput, LimitExceeded, NotFound, shown
+from crux.namespaces import encode_name
+from crux.requests import Command, check_batch, check_flags
+from crux.values import plain_object
+
+Ttl = float | timedelta
+
+if TYPE_CHECKING:
+    Seconds = Any  # a Ttl when the record is made, and a float once it has checked itself
+else:
+    Seconds = float
+
+
+class Write(Command, tag_field="op", tag=str.lower):
+    """A change to one document. `if_version` makes it a compare-and-set; 0 expects none."""
+
+    key: str
+
+    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+        """What the key holds afterwards. Returning `old` itself leaves it as it is."""
+        raise NotImplementedError
+
+    def outcome(self, old: JsonDoc | None, new: JsonDoc | None) -> Any:
+        """What the caller is told."""
+        return None if new is old else new
+
+    def _expect(self, old: JsonDoc | None, expected: int | None) -> None:
+        if expected is not None and expected != (old.version if old else 0):
+            found = f"is at version {old.version}" if old else "does not exist"
+            wanted = f"version {expected}" if expected else "no document"
+            raise Conflict(f"{shown(self.key)} {found}, but the write expected {wanted}")
+
+
+class Set(Write):
+    """Store a value, replacing the document and its TTL. With `if_absent`, only a new one."""
+
+    name = "store.set"
+    returns = JsonDoc | None
+
+    value: Any
+    ttl: Seconds | None = None
+    if_version: int | None = None
+    if_absent: bool = False
+
+    def __post_init__(self) -> None:
+        encode_name(self.key)
+        self.value = plain_object(self.value)
+        if self.ttl is not None:
+            self.ttl = seconds(self.ttl)
+        if self.if_version is not None:
+            _check_version(self.if_version)
+        if self.if_absent is not False:
+            check_flags(if_absent=self.if_absent)
+
+    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+        if self.if_version is not None:
+            self._expect(old, self.if_version)
+        if old and self.if_absent:
+            return old
+        expires = None if self.ttl is None else _deadline(self.ttl, now)
+        return Doc(1, expires, self.key, version, old.created_ms if old else now, now, self.value)
+
+
+class Patch(Write):
+    """Replace some top-level fields and remove those in `unset`. All else stays, the TTL too."""
+
+    name = "store.patch"
+    returns = JsonDoc
+
+    value: Any
+    unset: tuple[str, ...] = ()
+    ttl: Seconds | None = None
+    if_version: int | None = None
+
+    def __post_init__(self) -> None:
+        encode_name(self.key)
+        self.value = plain_object(self.value)
+        self.ttl = None if self.ttl is None else seconds(self.ttl)
+        _check_version(self.if_version)
+        if not isinstance(self.unset, list | tuple | set | frozenset):
+            raise InvalidInput(f"unset takes a list of field names, not {shown(self.unset)}")
+        self.unset = tuple(self.unset)
+        for field in self.unset:
+            encode_name(field, "field", may_be_empty=True)
+            if field in self.value:
+                raise InvalidInput(f"a patch both sets and unsets {shown(field)}")
+
+    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+        self._expect(old, self.if_version)
+        if old is None:
+            raise NotFound(f"there is no document {shown(self.key)} to patch; set() creates one")
+        value = {**old.value, **self.value}
+        for field in self.unset:
+            value.pop(field, None)
+        expires = old.expires_ms if self.ttl is None else _deadline(self.ttl, now)
+        return Doc(1, expires, self.key, version, old.created_ms, now, value)
+
+
+class Touch(Write):
+    """Give a document a new TTL, or with null take it away. Null comes back if there is none."""
+
+    name = "store.touch"
+    returns = JsonDoc | None
+
+    ttl: Seconds | None
+    if_version: int | None = None
+
+    def __post_init__(self) -> None:
+        encode_name(self.key)
+        self.ttl = None if self.ttl is None else seconds(self.ttl)
+        _check_version(self.if_version)
+
+    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+        self._expect(old, self.if_version)
+        if old is None:
+            return None
+        expires = None if self.ttl is None else _deadline(self.ttl, now)
+        return Doc(1, expires, self.key, version, old.created_ms, old.updated_ms, old.value)
+
+
+class Delete(Write):
+    """Delete a document, and say whether there was one."""
+
+    name = "store.delete"
+    returns = bool
+
+    if_version: int | None = None
+
+    def __post_init__(self) -> None:
+        encode_name(self.key)
+        _check_version(self.if_version)
+
+    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+        self._expect(old, self.if_version)
+        return None
+
+    def outcome(self, old: JsonDoc | None, new: JsonDoc | None) -> Any:
+        return old is not None
+
+
+class Batch(Command):
+    """Apply writes in order, all or none, and give each one's result."""
+
+    name = "store.write"
+    returns = list[JsonDoc | bool | None]
+
+    writes: list[Set | Patch | Touch | Delete]
+
+    def __post_init__(self) -> None:
+        check_batch(self.writes)
+        for item in self.writes:
+            if not isinstance(item, Write):
+                raise InvalidInput(f"a batch takes Set, Patch, Touch and Delete, not {shown(item)}")
+
+
+def seconds(ttl: object) -> float:
+    """A TTL as a checked number of seconds."""
+    if isinstance(ttl, timedelta):
+        ttl = ttl.total_seconds()
+    if isinstance(ttl, bool) or not isinstance(ttl, int | float) or not ttl > 0:
+        raise InvalidInput(
+            f"ttl must be a positive number of seconds or a timedelta, not {shown(ttl)}; "
+            "use None for a document that does not expire"
+        )
+    if ttl > limits.TTL_SECONDS:
+        raise LimitExceeded(f"ttl is more than {limits.TTL_SECONDS:,} seconds; use None for never")
+    return float(ttl)
+
+
+def _deadline(ttl: float, now: int) -> int:
+    return now + math.ceil(round(ttl * 1000, 3) or 1)
+
+
+def _check_version(version: object) -> None:
+    if version is not None and (type(version) is not int or not 0 <= version < 2**53):
+        raise InvalidInput(f"if_version must be a document's version or 0, not {shown(version)}")
