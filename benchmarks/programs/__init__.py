@@ -1,0 +1,1 @@
+"""Programs that the harness runs in processes of their own."""
