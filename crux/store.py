@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from crux import requests, typed
 from crux.documents import Doc, Index, Page, T
-from crux.errors import InvalidInput, shown
+from crux.errors import InvalidInput, UsageError, shown
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
@@ -395,3 +395,10 @@ def _scan_options(options: dict[str, Any]) -> dict[str, Any]:
         )
     size = options.pop("page_size", 1000)
     return {**options, "limit": size}
+
+
+def session_of(store: CruxStore[Any]) -> Session:
+    """What is behind a whole store. For the transports; a namespace gives no way up to it."""
+    if store.path or store._guard:
+        raise UsageError("this takes the store that crux.open returned, not a namespace of it")
+    return store._session

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from crux import limits
 from crux.backends import Reader, Snapshot
-from crux.engine import claims
+from crux.engine import claims, receipts
 from crux.engine.commit import Commit
 from crux.engine.committer import Job
 from crux.engine.draft import Draft, Edits
@@ -82,6 +82,11 @@ class LocalTransaction(Transaction):
             self._reads.draft.edits.update(replaced)
             for address in added:
                 del self._reads.draft.edits[address]
+
+    def check_once(self) -> None:
+        """Raise Repeat if this transaction was committed before, so that it need not run."""
+        if self.once:
+            receipts.check(self._resume().documents([self.once.address])[0], self.once)
 
     def commit(self) -> None:
         reads, ticket = self._reads or self.start(), self._ticket

@@ -39,7 +39,7 @@ class _Outcome:
 class Watch(Stream[T]):
     """Gives a function's current result, then each different one.
 
-    A slow reader skips to the newest. If the function raises, `next` raises that, and the watch goes on.
+    A slow reader skips to the newest. If the function raises, so does `next`; the watch goes on.
     """
 
     def __init__(self, root: Root, function: Function) -> None:

@@ -1,0 +1,3 @@
+from crux.transports.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""Users' own named functions, which a server runs for its clients."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_type_hints
+
+import pydantic
+
+from crux import schemas
+from crux.errors import InvalidInput, UsageError
+from crux.store import CruxStore
+from crux.transports.keys import Key
+
+F = TypeVar("F", bound=Callable[..., Any])
+Kind = Literal["query", "mutation", "action"]
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A named function's first argument.
+
+    `store` is a transaction in a query or mutation, and the store itself in an action. If the
+    caller's key lists namespaces, it reaches only those.
+    """
+
+    store: CruxStore
+    principal: Key
+
+
+class App:
+    """A set of named functions. Each takes a Context, then arguments that its annotations check."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, NamedFunction] = {}
+
+    def query(self, function: F) -> F:
+        """Reads from one snapshot. Clients call it, or subscribe to it."""
+        return self.add(function, "query")
+
+    def mutation(self, function: F) -> F:
+        """One transaction. It may run again, so it must have no other effects."""
+        return self.add(function, "mutation")
+
+    def action(self, function: F) -> F:
+        """Anything else, such as calling a model. It may be async, and is never run twice."""
+        return self.add(function, "action")
+
+    def add(self, function: F, kind: Kind, name: str | None = None) -> F:
+        name = name or function.__name__
+        if name in self.functions:
+            raise UsageError(f"this app already has a function named {name}")
+        self.functions[name] = NamedFunction(name, kind, function)
+        return function
+
+
+class NamedFunction:
+    def __init__(self, name: str, kind: Kind, function: Callable[..., Any]) -> None:
+        self.name = name
+        self.kind = kind
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        if self.is_async and kind != "action":
+            raise UsageError(
+                f"the {kind} {name} may run again, so it cannot be async; use an action"
+            )
+        parameters = list(inspect.signature(function).parameters.values())
+        by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+        if not parameters or any(p.kind not in by_name for p in parameters[1:]):
+            raise UsageError(f"{name} must take ctx first, and then only named arguments")
+        self._parameters = parameters[1:]
+        self._model: type[pydantic.BaseModel] | None = None
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        return get_type_hints(self.function, include_extras=True)
+
+    @property
+    def model(self) -> type[pydantic.BaseModel]:
+        """Built when the server starts, by when every type that the annotations name exists."""
+        if self._model is None:
+            # Fields go by alias, since an argument may be called `json` or `model_config`.
+            fields: dict[str, Any] = {
+                f"field_{at}": (
+                    self.hints.get(p.name, Any),
+                    pydantic.Field(... if p.default is p.empty else p.default, alias=p.name),
+                )
+                for at, p in enumerate(self._parameters)
+            }
+            config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+            self._model = pydantic.create_model(f"{self.name}_args", __config__=config, **fields)
+        return self._model
+
+    def arguments(self, encoded: bytes) -> dict[str, Any]:
+        try:
+            values = self.model.model_validate_json(encoded).__dict__.values()
+        except pydantic.ValidationError as error:
+            raise InvalidInput(f"bad arguments to {self.name}: {schemas.describe(error)}") from None
+        return {p.name: value for p, value in zip(self._parameters, values, strict=True)}

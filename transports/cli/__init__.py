@@ -1,0 +1,50 @@
+"""The `crux` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from crux.errors import CruxError
+from crux.transports.cli import demo, documents, keys, serve
+from crux.transports.cli.output import harmless
+
+app = typer.Typer(
+    help="Crux: a reactive document store for AI agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("get")(documents.get)
+app.command("set")(documents.set_)
+app.command("list")(documents.list_)
+app.command("delete")(documents.delete)
+app.command("watch")(documents.watch)
+app.command("call")(documents.call)
+app.command("serve")(serve.serve)
+app.command("demo")(demo.demo)
+app.add_typer(keys.app, name="keys")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"crux {version('crux-store')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="crux")
+    except CruxError as error:
+        sys.exit(f"crux: {harmless(str(error))}")

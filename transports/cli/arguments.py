@@ -1,0 +1,53 @@
+"""The arguments that commands share, and how their text is read."""
+
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+import crux
+from crux import limits
+from crux.errors import InvalidInput, LimitExceeded
+from crux.namespaces import Path
+
+Store = Annotated[str, typer.Argument(help="A store's file, or a server's ws:// address.")]
+ServerKey = Annotated[
+    str | None, typer.Option("--key", help="The server's key. Better: set CRUX_KEY.")
+]
+NAMESPACE_HELP = 'A namespace, as user/kim or as a JSON array such as ["a/b"].'
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help=NAMESPACE_HELP)]
+Filter = Annotated[str | None, typer.Option(help="Only what matches, such as '{\"done\": true}'.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as for a pipe.")]
+
+
+def open_store(
+    target: str, key: str | None, namespace: str = "", *, create: bool = False
+) -> crux.CruxStore:
+    path = parse_namespace(namespace)
+    return crux.open(target, key=key, create=create).namespace(*path)
+
+
+def parse_namespace(text: str) -> Path:
+    if text.startswith("["):
+        return parse_json(text, "the namespace", Path)  # type: ignore[no-any-return]
+    return tuple(text.strip("/").split("/")) if text.strip("/") else ()
+
+
+def parse_json(text: str | None, what: str, kind: Any = dict[str, Any]) -> Any:
+    """JSON from an argument, or from standard input if that is "-"."""
+    if text is None:
+        return None
+    try:
+        if text == "-":
+            raw = sys.stdin.buffer.read(limits.FRAME_BYTES + 1)
+            if len(raw) > limits.FRAME_BYTES:
+                raise LimitExceeded(f"{what} is larger than {limits.FRAME_BYTES:,} bytes")
+            text = raw.decode("utf-8-sig")
+        return msgspec.json.decode(text, type=kind)
+    except RecursionError:
+        raise LimitExceeded(f"{what} nests deeper than {limits.NESTING} levels") from None
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"{what} is the wrong kind of JSON: {error}") from None
+    except ValueError as error:
+        raise InvalidInput(f"{what} is not JSON in UTF-8: {error}") from None

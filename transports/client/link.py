@@ -1,0 +1,224 @@
+"""The client's socket: one background thread that connects, sends, receives and reconnects."""
+
+import asyncio
+import logging
+import random
+import threading
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+
+from crux import limits
+from crux.errors import Closed, CruxError, InvalidInput, ProtocolError, Unavailable
+from crux.pending import Pending, deliver
+from crux.transports.protocol import messages
+from crux.transports.protocol.client_state import ClientState, Question
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
+_SILENT_BEATS = 3
+
+_log = logging.getLogger("crux.client")
+_socket_log = logging.getLogger("crux.client.socket")
+_socket_log.setLevel(
+    logging.INFO
+)  # at debug level websockets logs frames, and the hello has the key
+
+
+class Link:
+    """Use `state` under `lock`, then call `send`."""
+
+    def __init__(self, url: str, key: str, timeout: float) -> None:
+        self.state = ClientState()
+        self.lock = threading.Lock()
+        self.writable = False
+        self._url = _socket_url(url)
+        self._key = key
+        self._timeout = timeout
+        self._trouble = "not connected yet"
+        self._silent_beats = 0
+        self._flush_due = False
+        self._loop = asyncio.new_event_loop()
+        self._outgoing = asyncio.Event()
+        self._opened: Pending | None = Pending()
+        self._main = self._loop.create_task(self._run())
+        self._thread = threading.Thread(target=self._serve, name="crux-client", daemon=True)
+        opened = self._opened
+        self._thread.start()
+        try:
+            opened.wait()
+        except BaseException:
+            self.close()
+            raise
+
+    def ask(self, question: Question, *, may_write: bool = False) -> Question:
+        with self.lock:
+            self.state.ask(question, time.time(), may_write=may_write)
+        self.send()
+        return question
+
+    def send(self) -> None:
+        if not self._flush_due:
+            self._flush_due = True
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(self._outgoing.set)
+
+    def stop(self) -> None:
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._main.cancel)
+
+    def close(self) -> None:
+        """Wait for the answers to writes that are under way, then end the thread."""
+        deadline = time.monotonic() + self._timeout
+        while self.state.welcome and time.monotonic() < deadline:
+            with self.lock:
+                if not any(question.once for question in self.state.questions.values()):
+                    break
+            time.sleep(0.002)
+        self.stop()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        failure: CruxError = Closed("the store is closed")
+        try:
+            self._loop.run_until_complete(self._main)
+        except asyncio.CancelledError:
+            pass
+        except CruxError as error:
+            failure = error
+        finally:
+            with self.lock:
+                self.state.fail(failure)
+            self._report_opening(failure)
+            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+            self._loop.close()
+
+    async def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        expiring = asyncio.create_task(self._expire())
+        try:
+            while True:
+                try:
+                    await self._converse()
+                except (OSError, WebSocketException, Unavailable) as error:
+                    self._trouble = (
+                        f"cannot reach {self._url}: {str(error) or type(error).__name__}"
+                    )
+                if self._opened:
+                    raise Unavailable(f"{self._trouble}; is `crux serve` running there?")
+                with self.lock:
+                    if self.state.welcome:
+                        pause = _FIRST_PAUSE
+                        _log.info("reconnecting: %s", self._trouble)
+                    self.state.disconnected(time.time())
+                # At random, so that a restarted server's clients do not all return at once.
+                await asyncio.sleep(random.uniform(pause / 2, pause))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+        finally:
+            expiring.cancel()
+            await asyncio.wait([expiring])
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._timeout / 4, 1))
+            with self.lock:
+                self.state.expire(time.time(), self._timeout, self._trouble)
+
+    async def _converse(self) -> None:
+        socket = await self._connect()
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            async with asyncio.timeout(limits.HELLO_SECONDS):
+                await socket.send(
+                    messages.encode(messages.Hello(messages.VERSION, self._key)), text=True
+                )
+                welcome = messages.decode(messages.SERVER_FRAMES, await socket.recv())
+            if isinstance(welcome, messages.Error):
+                raise welcome.error.error()
+            if not isinstance(welcome, messages.Welcome):
+                raise ProtocolError(f"{self._url} did not answer as a Crux server does")
+            with self.lock:
+                self.state.connected(welcome, time.time())
+            self.writable = welcome.writable
+            self._outgoing.set()
+            self._report_opening(None)
+            work = self._write(socket), self._read(socket), self._listen_for_life(welcome.heartbeat)
+            tasks = list(map(asyncio.create_task, work))
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(tasks[1:], timeout=0)
+            # The reader goes first, since it may have been told why the socket closed.
+            for task in tasks[1], tasks[2], tasks[0]:
+                if task.done():
+                    task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await socket.close()
+
+    async def _connect(self) -> ClientConnection:
+        local = urlsplit(self._url).hostname in ("localhost", "127.0.0.1", "::1")
+        try:
+            return await connect(
+                self._url,
+                compression=None,
+                proxy=None if local else True,
+                ping_interval=None,
+                open_timeout=min(self._timeout, 10),
+                close_timeout=1,
+                max_size=None,  # the server bounds its results
+                logger=_socket_log,
+            )
+        except InvalidURI as error:
+            raise InvalidInput(str(error)) from None
+        except InvalidStatus as error:
+            if error.response.status_code == 403:
+                with suppress(ValueError, KeyError):
+                    body = msgspec.json.decode(error.response.body, type=dict[str, messages.Fault])
+                    raise body["error"].error() from None
+            raise
+
+    async def _write(self, socket: ClientConnection) -> None:
+        while True:
+            await self._outgoing.wait()
+            self._outgoing.clear()
+            self._flush_due = False
+            while self.state.outbox:
+                with self.lock:
+                    frame = self.state.next_frame(time.time())
+                await socket.send(frame, text=True)
+
+    async def _read(self, socket: ClientConnection) -> None:
+        while True:
+            frame = await socket.recv(decode=False)
+            self._silent_beats = 0
+            with self.lock:
+                self.state.receive(frame)
+            if self.state.outbox:
+                self._outgoing.set()
+
+    async def _listen_for_life(self, heartbeat: float) -> None:
+        self._silent_beats = 0
+        while self._silent_beats < _SILENT_BEATS:
+            await asyncio.sleep(heartbeat)
+            self._silent_beats += 1
+        raise Unavailable("the server has gone silent")
+
+    def _report_opening(self, error: CruxError | None) -> None:
+        if opened := self._opened:
+            self._opened, opened.error = None, error
+            deliver([opened])
+
+
+def _socket_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        parts.port  # noqa: B018 - it raises for a bad one
+    except ValueError as error:
+        raise InvalidInput(f"not a server's URL: {error}") from None
+    if parts.query or "@" in parts.netloc:
+        raise InvalidInput("a server's URL takes no query or password, which logs keep; pass key=")
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/ws')}/ws"

@@ -1,0 +1,78 @@
+"""A store that a server runs. Every rule is applied there; this only carries requests."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from crux import forks
+from crux.errors import InvalidInput, shown
+from crux.namespaces import Namespace
+from crux.requests import Call, Request
+from crux.session import Function, Root, Source, Transaction
+from crux.transports.client import calls
+from crux.transports.client.link import Link
+from crux.transports.client.live import RemoteSource
+from crux.transports.client.transaction import RemoteTransaction
+from crux.transports.protocol import messages
+from crux.transports.protocol.client_state import Question
+
+_inherited: list[Link] = []  # a forked child must not close these: their sockets are the parent's
+
+
+class RemoteStore(Root):
+    def __init__(self, url: str, key: str, timeout: float) -> None:
+        if not isinstance(key, str) or not key.isprintable():
+            raise InvalidInput("a key must be one line of text")
+        if not (isinstance(timeout, int | float) and timeout > 0):
+            raise InvalidInput(f"timeout must be a number of seconds, not {shown(timeout)}")
+        self._connect = partial(Link, url, key, timeout)
+        self._connecting = threading.Lock()
+        self._link: Link | None = None
+        self.writable = self.link.writable
+        super().__init__()
+        forks.attend(self)
+
+    @property
+    def link(self) -> Link:
+        if self._link is None:
+            with self._connecting:
+                if self._link is None:
+                    self._link = self._connect()
+                    self._finalizer = weakref.finalize(self, self._link.stop)
+                    self._finalizer.atexit = False  # at exit the store is closed, in good order
+        return self._link
+
+    def answer(self, namespace: Namespace, request: Request) -> Any:
+        return calls.result(request, self._ask(namespace, request, awaited=False).wait())
+
+    async def aanswer(self, namespace: Namespace, request: Request) -> Any:
+        return calls.result(request, await self._ask(namespace, request, awaited=True).awaited())
+
+    def begin(self, *, writable: bool) -> Transaction:
+        return RemoteTransaction(self.link, writable=writable)
+
+    def source(self, function: Function, wake: Callable[[], None]) -> Source:
+        return RemoteSource(self, self.link, function, wake)
+
+    def shut_down(self) -> None:
+        if self._link:
+            self._link.close()
+
+    def after_fork(self, *, child: bool) -> None:
+        super().after_fork(child=child)
+        if child and self._link and not self.closed:
+            self._finalizer.detach()
+            _inherited.append(self._link)
+            self._link, self._connecting = None, threading.Lock()
+
+    def _ask(self, namespace: Namespace, request: Request, *, awaited: bool) -> Question:
+        link = self.link
+        function, args = calls.topic(namespace, request)
+        question = Question(
+            messages.Call(link.state.next_id(), function, Raw(args)), awaited=awaited
+        )
+        return link.ask(question, may_write=request.mutates or isinstance(request, Call))

@@ -1,0 +1,179 @@
+"""The server: an ASGI app that runs by itself, in the background, or inside another app."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from crux.engine.local import LocalStore
+from crux.errors import CruxError, InvalidInput, NotFound, Unavailable
+from crux.store import CruxStore, session_of
+from crux.transports.app import App
+from crux.transports.keys import Keyring
+from crux.transports.protocol.messages import encode
+from crux.transports.server import http, openapi
+from crux.transports.server.broadcaster import Broadcaster
+from crux.transports.server.connection import Connection, Shared
+from crux.transports.server.functions import Functions
+from crux.transports.server.listening import Listening
+from crux.transports.server.origins import Origins
+
+
+class Server:
+    """Serves a store, and an app's functions, to those who have a key.
+
+    `admin_key` defaults to the CRUX_ADMIN_KEY variable; other keys come from `crux.Keys(store)`.
+    `hosts` are the names it may be reached by, besides loopback, and `origins` are the web pages
+    that may call it, besides its own.
+    """
+
+    def __init__(
+        self,
+        store: CruxStore[Any],
+        app: App | None = None,
+        *,
+        admin_key: str | None = None,
+        hosts: Iterable[str] = (),
+        origins: Iterable[str] = (),
+    ) -> None:
+        if not isinstance(local := session_of(store), LocalStore):
+            raise InvalidInput("a server needs a store of its own, not another server's")
+        self._store = local
+        self._keyring = Keyring(local, admin_key or os.environ.get("CRUX_ADMIN_KEY") or None)
+        self._functions = Functions(local, app)
+        self._origins = Origins(hosts, origins)
+        self._shared: Shared | None = None
+        self._stopping = False
+        self._routes: ASGIApp = Router(
+            [
+                Route("/call/{function}", self._call, methods=["POST"]),
+                WebSocketRoute("/ws", _Endpoint(self._socket)),
+                Route("/health", self._health),
+                Route("/openapi.json", self._openapi),
+            ],
+            redirect_slashes=False,
+            default=_nowhere,
+            lifespan=self._lifespan,
+        )
+        if allowed := self._origins.allowed:
+            headers = ["authorization", "content-type", "idempotency-key"]
+            self._routes = CORSMiddleware(self._routes, allowed, ["GET", "POST"], headers)
+        logging.getLogger("uvicorn.error").addFilter(_holds_no_key)
+
+    def run(self, host: str = "127.0.0.1", port: int = 8765) -> None:
+        """Serve on this thread until it is interrupted, then stop gracefully."""
+        self.listen(host, port).run()
+
+    def start(self, host: str = "127.0.0.1", port: int = 8765) -> Listening:
+        """Serve on a background thread, until `stop()`. Port 0 takes a free one: see `url`."""
+        return self.listen(host, port).start()
+
+    def listen(self, host: str, port: int) -> Listening:
+        return Listening(self, self.drain, host, port)
+
+    def mount(self, parent: Starlette, path: str = "/crux") -> None:
+        """Serve under a path of a FastAPI or Starlette app, starting and stopping with it."""
+        inner = parent.router.lifespan_context
+
+        @asynccontextmanager
+        async def both(app: Any) -> AsyncIterator[Any]:  # a mounted app's own lifespan never runs
+            async with inner(app) as state, self._lifespan(app):
+                yield state
+
+        parent.router.lifespan_context = both
+        parent.mount(path, self)
+
+    async def drain(self) -> None:
+        """Answer the calls under way, and send the clients off to reconnect."""
+        self._stopping = True
+        if self._shared:
+            await asyncio.gather(*(c.drain() for c in list(self._shared.connections)))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A load balancer checks health by address, and learns nothing by it.
+        if scope["type"] != "lifespan" and not self._is_health_check(scope):
+            try:
+                self._origins.check(Headers(scope=scope))
+                if self._stopping:
+                    raise Unavailable("the server is stopping")
+            except CruxError as error:
+                return await http.refusal(error)(scope, receive, send)
+        return await self._routes(scope, receive, send)
+
+    @staticmethod
+    def _is_health_check(scope: Scope) -> bool:
+        return scope.get("method") in ("GET", "HEAD") and scope["path"].endswith("/health")
+
+    @asynccontextmanager
+    async def _lifespan(self, _: object) -> AsyncIterator[None]:
+        self._stopping = False
+        try:
+            yield
+        finally:
+            await self.drain()
+            if shared := self._shared:
+                self._shared = None
+                await self._functions.in_thread(shared.broadcaster.close)
+            self._functions.rest()
+
+    async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._shared is None:
+            self._shared = Shared(self._functions, self._keyring, Broadcaster(self._store))
+        await Connection(self._shared, receive, send).serve()
+
+    async def _call(self, request: Request) -> Response:
+        return await http.call(request, self._functions, self._keyring)
+
+    async def _health(self, _: Request) -> Response:
+        try:
+            self._store.backend.snapshot().close()
+        except CruxError:
+            return http.refusal(Unavailable("the store cannot be read"))
+        if self._stopping:
+            return http.refusal(Unavailable("the server is stopping"))
+        return http.json(b'{"status":"ok"}')
+
+    async def _openapi(self, request: Request) -> Response:
+        """Describes the store's functions and, given a key, the named ones that it may call."""
+        named = []
+        if "authorization" in request.headers:
+            try:
+                key = http.identify(request, self._keyring)
+            except CruxError as error:
+                return http.refusal(error)
+            named = [f for name, f in self._functions.named.items() if key.may_call(name)]
+        return http.json(encode(openapi.describe(named, request.scope.get("root_path", ""))))
+
+
+class _Endpoint:
+    """Starlette hands an object the bare ASGI channel, where it would wrap a function's."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+
+async def _nowhere(scope: Scope, receive: Receive, send: Send) -> None:
+    error = NotFound(
+        "nothing is here; a Crux server has /ws, /call/<name>, /health and /openapi.json"
+    )
+    await http.refusal(error)(scope, receive, send)
+
+
+def _holds_no_key(record: logging.LogRecord) -> bool:
+    """At debug level uvicorn logs frames, and a hello or a new key would be among them."""
+    return record.levelno > logging.DEBUG or not record.getMessage().startswith(
+        ("< TEXT", "> TEXT", "< BINARY", "< CONT")
+    )

@@ -1,0 +1,347 @@
+"""One client's websocket."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from starlette.types import Receive, Send
+
+from crux import limits, requests
+from crux.engine.receipts import Once
+from crux.errors import (
+    CruxError,
+    LimitExceeded,
+    OutcomeUnknown,
+    PermissionDenied,
+    ProtocolError,
+    Stale,
+    Unauthenticated,
+    Unavailable,
+    UsageError,
+)
+from crux.namespaces import encode_name
+from crux.transports.keys import KEYS, Key, Keyring
+from crux.transports.protocol import messages
+from crux.transports.protocol.messages import Fault, encode
+from crux.transports.protocol.subscriptions import State, Subscriptions
+from crux.transports.server.broadcaster import Broadcaster, Listener, Query
+from crux.transports.server.functions import Functions, StoreCall, fault
+from crux.transports.server.leases import Lease, Leases
+
+_SILENT_BEATS = 3
+_READS_AT_ONCE = 16  # each holds its result until that is sent
+_BYTES_IN_FLIGHT = 2 * limits.FRAME_BYTES
+_REFUSED, _RESTARTING = 1008, 1012  # close codes of RFC 6455's registry
+
+
+@dataclass
+class Shared:
+    """What all the connections of a running server share."""
+
+    functions: Functions
+    keyring: Keyring
+    broadcaster: Broadcaster
+    connections: "set[Connection]" = field(default_factory=set)
+    pinned: set[Lease] = field(default_factory=set)
+
+
+@dataclass
+class _Refusal:
+    state: State
+
+
+class Connection:
+    """One task reads frames and starts a task for each call. `serve` itself sends the updates."""
+
+    def __init__(self, shared: Shared, receive: Receive, send: Send) -> None:
+        self._shared = shared
+        self._receive = receive
+        self._send = send
+        self._loop = asyncio.get_running_loop()
+        self._key = Key("", "")
+        self._subscriptions = Subscriptions()
+        self._queries: dict[int, tuple[Query, Listener]] = {}
+        self._leases = Leases(shared.functions, shared.pinned)
+        self._calls: dict[asyncio.Task[None], int] = {}  # with the size of each one's frame
+        self._bytes_in_flight = 0
+        self._reads = asyncio.Semaphore(_READS_AT_ONCE)
+        self._sending = asyncio.Lock()
+        self._news: asyncio.Future[None] = self._loop.create_future()
+        self._lifetime = asyncio.timeout(limits.HELLO_SECONDS)
+        self._reader: asyncio.Task[None] | None = None
+        self._farewell: CruxError | None = ProtocolError("no hello came in time")
+        self._ended = False
+        self._ping_due = False
+        self._paused = False
+        self._silent_beats = 0
+        self._heartbeat: asyncio.TimerHandle | None = None
+
+    async def serve(self) -> None:
+        await self._receive()
+        await self._send({"type": "websocket.accept"})
+        key_watch = None
+        try:
+            async with self._lifetime:
+                self._shared.connections.add(self)
+                await self._greet()
+                key_watch = self._watch_key()
+                self._reader = asyncio.create_task(self._read())
+                self._beat(first=True)
+                while True:
+                    await self._news
+                    self._news = self._loop.create_future()
+                    await self._flush()
+        except (TimeoutError, OSError):
+            pass
+        except CruxError as error:
+            self._farewell = error
+        finally:
+            self._ended = True
+            if key_watch:
+                self._shared.broadcaster.unsubscribe(*key_watch)
+            await self._clean_up()
+
+    async def drain(self) -> None:
+        """Take no more calls, answer those under way, and tell the client to come back later."""
+        if self._reader:
+            self._reader.cancel()
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=limits.STOP_SECONDS)
+        self._end(Unavailable("the server is stopping"))
+
+    def _end(self, farewell: CruxError | None) -> None:
+        if not self._ended and not self._lifetime.expired():
+            self._ended, self._farewell = True, farewell
+            self._lifetime.reschedule(0)
+
+    async def _clean_up(self) -> None:
+        for stoppable in self._reader, self._heartbeat:
+            if stoppable:
+                stoppable.cancel()
+        for id in list(self._queries):
+            self._unsubscribe(id)
+        try:
+            if error := self._farewell:
+                # In a time limit, since this client may be one that has stopped reading.
+                with suppress(OSError, RuntimeError):
+                    async with asyncio.timeout(1):
+                        await self._send_text(
+                            encode(messages.Error(None, Fault.of(error))).decode()
+                        )
+                        code = _RESTARTING if isinstance(error, Unavailable) else _REFUSED
+                        await self._send({"type": "websocket.close", "code": code})
+            await self._leases.close()
+        finally:
+            self._shared.connections.discard(self)
+        if self._calls:  # they are not cancelled: a write that has been accepted is finished
+            await asyncio.wait(self._calls, timeout=limits.STOP_SECONDS)
+
+    async def _greet(self) -> None:
+        if len(self._shared.connections) > limits.CONNECTIONS:
+            raise Unavailable(f"the server has {limits.CONNECTIONS:,} connections already")
+        hello = messages.decode(messages.CLIENT_FRAMES, await self._next_frame())
+        if not isinstance(hello, messages.Hello):
+            raise Unauthenticated("the first frame must be a hello, with a key")
+        if hello.protocol != messages.VERSION:
+            raise ProtocolError(
+                f"the client speaks protocol {hello.protocol} and the server {messages.VERSION}"
+            )
+        self._key = self._shared.keyring.identify(hello.key)
+        if not self._ended:
+            self._farewell = None
+            self._lifetime.reschedule(None)
+        welcome = messages.Welcome(
+            messages.VERSION, limits.HEARTBEAT_SECONDS, limits.RESEND_SECONDS, self._may_write()
+        )
+        await self._send_text(encode(welcome).decode())
+
+    def _may_write(self) -> bool:
+        return self._key.admin or (bool(self._key.namespaces) and not self._key.read_only)
+
+    def _watch_key(self) -> tuple[Query, Listener] | None:
+        """The key's record is a live query like any other, so no update outruns its revocation."""
+        if self._key is Keyring.ADMIN:
+            return None
+
+        def listener(query: Query) -> None:
+            if query.state and query.state.outcome == b"null":
+                self._end(Unauthenticated("the key has been revoked"))
+
+        record = StoreCall(self._shared.functions, KEYS, requests.Get(self._key.id))
+        return self._shared.broadcaster.subscribe("key", record, listener), listener
+
+    def _beat(self, *, first: bool = False) -> None:
+        # While calls hold up the reader, pongs go unread; then it is enough that pings get out.
+        self._silent_beats = (
+            0 if self._paused and not self._sending.locked() else self._silent_beats + 1
+        )
+        if self._silent_beats > _SILENT_BEATS:
+            return self._end(Unavailable("the client stopped answering pings"))
+        if not first:
+            self._ping_due = True
+            self._wake()
+        self._heartbeat = self._loop.call_later(limits.HEARTBEAT_SECONDS, self._beat)
+        return None
+
+    # Reading
+
+    async def _next_frame(self) -> str | bytes:
+        event = await self._receive()
+        if event["type"] != "websocket.receive":
+            self._farewell = None
+            raise ConnectionResetError
+        return event.get("text") or event.get("bytes") or b""
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                frame = await self._next_frame()
+                self._silent_beats = 0
+                if work := self._accept(frame):
+                    task = asyncio.create_task(work)
+                    self._calls[task] = len(frame)
+                    self._bytes_in_flight += len(frame)
+                    task.add_done_callback(self._finished)
+                while (
+                    len(self._calls) >= limits.CALLS_IN_FLIGHT
+                    or self._bytes_in_flight > _BYTES_IN_FLIGHT
+                ):
+                    self._paused = True
+                    await asyncio.wait(self._calls, return_when=asyncio.FIRST_COMPLETED)
+                self._paused = False
+        except OSError:
+            self._end(None)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._bytes_in_flight -= self._calls.pop(task)
+
+    def _accept(self, frame: str | bytes) -> Coroutine[Any, Any, None] | None:
+        try:
+            message = messages.decode(messages.CLIENT_FRAMES, frame)
+        except CruxError as error:
+            return self._reply(encode(messages.Error(messages.id_in(frame), Fault.of(error))))
+        match message:
+            case messages.Ask():
+                return self._answer(message)
+            case messages.Subscribe():
+                self._subscribe(message)
+            case messages.Unsubscribe():
+                self._unsubscribe(message.id)
+            case messages.End():
+                return self._leases.end(message.tx)
+            case messages.Hello():
+                self._end(ProtocolError("a second hello"))
+        return None
+
+    # Calls
+
+    async def _answer(self, ask: messages.Ask) -> None:
+        holding = False
+        try:
+            self._shared.keyring.confirm(self._key)
+            work, wrote, reads = self._prepare(ask)
+            if holding := reads:
+                await self._reads.acquire()
+            value = await work or b"null"
+            if wrote and self._queries:  # so that the client reads its own write in them too
+                await self._shared.broadcaster.current(own_writes_only=True)
+            frame = b'{"type":"result","id":%d,"value":%b}' % (ask.id, value)
+        except (Exception, Stale) as error:
+            name = ask.function if isinstance(ask, messages.Call) else "the server"
+            frame = encode(messages.Error(ask.id, fault(error, name)))
+        await self._reply(frame)
+        if holding:
+            self._reads.release()
+
+    def _prepare(self, ask: messages.Ask) -> tuple[Awaitable[bytes | None], bool, bool]:
+        """What answers a message; whether that may write; and whether it is a read."""
+        if isinstance(ask, messages.Call):
+            bound = self._shared.functions.bind(self._key, ask.function, ask.args)
+            if ask.tx is not None:
+                return self._leases.call(ask.tx, bound), False, bound.kind == "query"
+            if ask.resent and bound.kind == "action":
+                raise OutcomeUnknown(
+                    f"the connection was lost during {ask.function}, which is never run twice"
+                )
+            if bound.kind == "query":
+                return bound.run(None), False, True
+            return bound.run(self._once(ask.once) if ask.once else None), True, False
+        if isinstance(ask, messages.Sync):
+            return self._shared.broadcaster.current(), False, False
+        if isinstance(ask, messages.Rollback):
+            return self._leases.roll_back(ask.tx, ask.steps), False, False
+        if isinstance(ask, messages.Begin):
+            # A key that may not write gets an error from its first write, which names the cause.
+            return (
+                self._leases.begin(ask.tx, writable=ask.writable and self._may_write()),
+                False,
+                False,
+            )
+        assert isinstance(ask, messages.Commit)
+        if not self._may_write():
+            raise PermissionDenied("this key may not write")
+        return self._leases.commit(ask.tx, self._once(ask.once)), True, False
+
+    def _once(self, once: tuple[str, int]) -> Once:
+        encode_name(once[0], "slot")
+        return Once(f"{self._key.id}/{once[0]}", once[1])
+
+    # Subscriptions
+
+    def _subscribe(self, message: messages.Subscribe) -> None:
+        id = message.id
+        self._unsubscribe(id)
+        try:
+            if len(self._queries) >= limits.SUBSCRIPTIONS:
+                raise LimitExceeded(f"a connection holds {limits.SUBSCRIPTIONS:,} subscriptions")
+            bound = self._shared.functions.bind(self._key, message.function, message.args)
+            if bound.kind != "query":
+                raise UsageError(f"{message.function} is a {bound.kind}; subscribe to a query")
+        except Exception as error:
+            if len(self._subscriptions.due) > 2 * limits.SUBSCRIPTIONS:
+                return self._end(LimitExceeded("too many refused subscriptions have gone unread"))
+            return self._changed(id, _Refusal(State(fault(error, message.function))))
+        listener = partial(self._changed, id)
+        query = self._shared.broadcaster.subscribe(message.function, bound, listener)
+        self._queries[id] = query, listener
+        return None
+
+    def _unsubscribe(self, id: int) -> None:
+        self._subscriptions.forget(id)
+        if entry := self._queries.pop(id, None):
+            self._shared.broadcaster.unsubscribe(*entry)
+
+    def _changed(self, id: int, query: Query | _Refusal) -> None:
+        self._subscriptions.due[id] = query
+        self._wake()
+
+    # Sending
+
+    def _wake(self) -> None:
+        if not self._news.done():
+            self._news.set_result(None)
+
+    async def _flush(self, then: bytes | None = None) -> None:
+        """Send what is due. The frame is made last thing, so it holds the newest results."""
+        async with self._sending:
+            if self._ended:
+                return
+            if self._subscriptions.due and (
+                frame := self._subscriptions.frame(self._shared.broadcaster.position)
+            ):
+                await self._send_text(frame)
+            if self._ping_due:
+                self._ping_due = False
+                await self._send_text('{"type":"ping"}')
+            if then:
+                await self._send_text(then.decode())
+
+    async def _reply(self, frame: bytes) -> None:
+        with suppress(OSError, RuntimeError):  # the client has gone
+            await self._flush(frame)
+
+    def _send_text(self, text: str) -> Awaitable[None]:
+        return self._send({"type": "websocket.send", "text": text})

@@ -1,0 +1,263 @@
+"""The one table of named functions. The websocket and HTTP both dispatch into it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from crux import limits, requests, schemas, writes
+from crux.engine import receipts
+from crux.engine.local import LocalStore
+from crux.engine.receipts import Once
+from crux.engine.transaction import LocalTransaction
+from crux.errors import (
+    CruxError,
+    FunctionFailed,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    PermissionDenied,
+    Stale,
+    UsageError,
+    shown,
+)
+from crux.namespaces import Namespace, Path, namespace_at
+from crux.session import Session, Transaction
+from crux.store import CruxStore
+from crux.transports.app import App, Context, Kind, NamedFunction
+from crux.transports.keys import Key, Keys
+from crux.transports.protocol.messages import Fault, within_frame
+
+R = TypeVar("R")
+
+BUILT_IN: dict[str, type[requests.Request]] = {
+    request.name: request
+    for request in (
+        *(requests.Get, requests.GetMany, requests.List, requests.Count, requests.Namespaces),
+        *(writes.Set, writes.Patch, writes.Touch, writes.Delete, writes.Batch),
+        *(requests.Clear, requests.Erase, requests.Sweep, requests.Position, requests.Changes),
+        *(requests.AddIndex, requests.DropIndex, requests.Indexes),
+    )
+}
+
+_THREADS = 40
+_log = logging.getLogger("crux.server")
+_arguments = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class Bound(Protocol):
+    """A call that has been permitted and checked. Results come back as JSON."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    @property
+    def quick(self) -> bool:
+        """Whether `within` cannot block, and so may run on the event loop."""
+
+    def identity(self) -> Hashable:
+        """Equal for calls that must have equal results."""
+
+    def within(self, transaction: Transaction) -> bytes: ...
+
+    async def run(self, once: Once | None) -> bytes: ...
+
+
+class Functions:
+    def __init__(self, store: LocalStore, app: App | None) -> None:
+        self.store = store
+        self.named = {**(app.functions if app else {}), **_key_functions(store).functions}
+        for function in self.named.values():
+            function.model  # noqa: B018 - a bad annotation stops the start, not the first call
+        self._threads: dict[bool, ThreadPoolExecutor] = {}
+
+    def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:
+        if kind := BUILT_IN.get(name):
+            namespace, request = _parse(kind, args)
+            key.check(namespace.path, request)
+            return StoreCall(self, namespace, request)
+        if not key.may_call(name):  # whether it exists or not
+            raise PermissionDenied(f"the key {shown(key.name)} may not call {shown(name)}")
+        if (function := self.named.get(name)) is None:
+            raise NotFound(f"this server has no function named {shown(name)}")
+        if function.kind != "query" and key.read_only:
+            raise PermissionDenied(f"the key {shown(key.name)} is read-only, and {name} may write")
+        return _NamedCall(self, function, key, bytes(args))
+
+    def in_thread(self, work: Callable[[], R], *, action: bool = False) -> "asyncio.Future[R]":
+        # Two pools, both apart from the loop's own, so that slow actions hold up nothing else.
+        if action not in self._threads:
+            self._threads[action] = ThreadPoolExecutor(_THREADS, "crux-call")
+        return asyncio.get_running_loop().run_in_executor(self._threads[action], work)
+
+    def rest(self) -> None:
+        """Let the threads end, once they have finished their work."""
+        while self._threads:
+            self._threads.popitem()[1].shutdown(wait=False)
+
+
+class StoreCall:
+    def __init__(
+        self, functions: Functions, namespace: Namespace, request: requests.Request
+    ) -> None:
+        self._functions = functions
+        self._namespace = namespace
+        self._request = request
+        self.quick = isinstance(request, requests.Get | writes.Write)
+        self.kind: Kind = "mutation" if request.mutates else "query"
+        if isinstance(request, requests.Erase):
+            self.kind = "action"  # sent again, it would take what has been written since
+
+    def identity(self) -> Hashable:
+        # No key in it: whoever may read this reads the same.
+        return self._namespace.tree, self._request.name, _encode(self._request)
+
+    def within(self, transaction: Transaction) -> bytes:
+        return encode_result(transaction.run(self._namespace, self._request))
+
+    async def run(self, once: Once | None) -> bytes:
+        store, namespace, request = self._functions.store, self._namespace, self._request
+        if self.quick or isinstance(request, writes.Batch | requests.Clear):
+            result = await store.aanswer(namespace, request, once)
+            # A write that has been applied must not be reported as refused for its size.
+            return _encode(result) if request.mutates else encode_result(result)
+        return await self._functions.in_thread(
+            lambda: encode_result(store.answer(namespace, request))
+        )
+
+
+class _NamedCall:
+    quick = False
+
+    def __init__(
+        self, functions: Functions, function: NamedFunction, key: Key, args: bytes
+    ) -> None:
+        self.kind: Kind = function.kind
+        self._functions = functions
+        self._function = function
+        self._key = key
+        self._args = args
+        function.arguments(args)
+
+    def identity(self) -> Hashable:
+        return self._function.name, self._key, self._args
+
+    def within(self, transaction: Transaction) -> bytes:
+        if self.kind != "query":
+            raise UsageError(
+                f"{self._function.name} is a {self.kind}; only a query can be subscribed to, or "
+                "be called inside a transaction"
+            )
+        return encode_result(transaction.transact(self._invoke, writable=False))
+
+    async def run(self, once: Once | None) -> bytes:
+        functions, store = self._functions, self._functions.store
+        if self.kind == "query":
+            return await functions.in_thread(self._query)
+        if self.kind == "mutation":
+            return await functions.in_thread(lambda: self._mutate(once))
+        if self._function.is_async:
+            return encode_result(await self._invoke(store))
+        return encode_result(await functions.in_thread(lambda: self._invoke(store), action=True))
+
+    def _invoke(self, session: Session) -> Any:
+        key = self._key
+        guard = key.check if key.namespaces else None
+        # Parsed afresh, since an earlier attempt may have changed its arguments.
+        arguments = self._function.arguments(self._args)
+        return self._function.function(Context(CruxStore(session, guard=guard), key), **arguments)
+
+    def _query(self) -> bytes:
+        return bytes(self._functions.store.transact(self.within, writable=False))
+
+    def _mutate(self, once: Once | None) -> bytes:
+        store = self._functions.store
+        transaction = LocalTransaction(store, writable=True, once=once)
+
+        def attempt(_: Transaction) -> None:
+            transaction.check_once()
+            result = transaction.transact(self._invoke, writable=True)
+            transaction.result = Raw(encode_result(result))
+
+        try:
+            store.complete(transaction, attempt)
+        except receipts.Repeat as repeat:
+            return _encode(repeat.result)
+        return _encode(transaction.result)
+
+
+def encode_result(result: object) -> bytes:
+    return within_frame(_encode(result), "the result")
+
+
+def fault(error: BaseException, function: str) -> Fault:
+    """What a client is told. An unexpected error may hold anything, so only the log gets it."""
+    if isinstance(error, CruxError | Stale):
+        return Fault.of(error)
+    _log.error("%s failed", shown(function), exc_info=error)
+    return Fault.of(
+        FunctionFailed(
+            f"{function} raised {type(error).__name__}; the server's log has the details"
+        )
+    )
+
+
+def _dump_model(item: object) -> Any:
+    if not schemas.is_model(item):
+        raise TypeError(f"a result holds a {type(item).__name__}, which is not JSON")
+    return schemas.schema_for(type(item)).dump(item)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_dump_model).encode
+
+
+def _parse(kind: type[requests.Request], args: bytes | Raw) -> tuple[Namespace, requests.Request]:
+    try:
+        fields = _arguments(args)
+        path = fields.pop("namespace", ())
+        if type(path) is not list or not all(type(segment) is str for segment in path):
+            path = msgspec.convert({"namespace": path}, _Located).namespace
+        return namespace_at(tuple(path)), msgspec.convert(fields, kind)
+    except RecursionError:
+        raise LimitExceeded(f"the arguments nest deeper than {limits.NESTING} levels") from None
+    except ValueError as error:
+        raise InvalidInput(f"bad arguments to {kind.name}: {error}") from None
+
+
+class _Located(msgspec.Struct):
+    namespace: Path
+
+
+def _key_functions(store: LocalStore) -> App:
+    app, keys = App(), Keys(CruxStore(store))
+
+    def create(
+        ctx: Context,
+        name: str,
+        namespaces: tuple[list[str | dict[str, str]], ...] = (),
+        functions: tuple[str, ...] = (),
+        read_only: bool = False,
+        admin: bool = False,
+    ) -> Any:
+        """Make a key. The result is the key and its secret."""
+        paths = [_parse(requests.Position, _encode({"namespace": p}))[0].path for p in namespaces]
+        return keys.create(
+            name, namespaces=paths, functions=functions, read_only=read_only, admin=admin
+        )
+
+    def revoke(ctx: Context, id: str) -> None:
+        """End a key at once."""
+        keys.revoke(id)
+
+    def list_keys(ctx: Context) -> Any:
+        """List the keys, without their secrets."""
+        return keys.list()
+
+    app.add(create, "action", "keys.create")
+    app.add(revoke, "action", "keys.revoke")
+    app.add(list_keys, "action", "keys.list")
+    return app
