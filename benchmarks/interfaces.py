@@ -97,7 +97,7 @@ def _command_calls(path: Path) -> dict[str, Calls]:
         crux("set", entry[0], encode(entry[1]).decode())
 
     def page(_: int) -> Page:
-        docs = map(decode, crux("list", "--limit", str(PAGE)).splitlines())
+        docs = decode(crux("list", "--limit", str(PAGE)))["docs"]
         return [(doc["key"], doc["value"]) for doc in docs]
 
     return {
