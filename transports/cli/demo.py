@@ -59,7 +59,7 @@ def demo() -> None:
 
         print(f"A server is running at {url}, on a temporary store.")
         print(
-            f"{len(WORKERS)} worker processes claim tasks in transactions, under leases that expire."
+            f"{len(WORKERS)} processes claim tasks in transactions, under leases that expire."
         )
         print(f"{WORKERS[-1]} will crash halfway. This is what a subscriber sees:\n", flush=True)
         for name in WORKERS:

@@ -40,7 +40,7 @@ def serve(
         listening = server.listen(host, port)
         if not os.environ.get("CRUX_ADMIN_KEY"):
             _ensure_admin_key(crux.Keys(opened), store)
-        # Once it has stopped, uvicorn raises the signal again; that must not skip closing the store.
+        # uvicorn raises the signal again once it has stopped, and the store must still close.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Serving {store} at {listening.url}", flush=True)
         with suppress(KeyboardInterrupt):
