@@ -2,7 +2,6 @@
 
 import atexit
 import threading
-import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -93,8 +92,8 @@ class Transaction(Session):
     def commit(self) -> None:
         raise NotImplementedError
 
-    def restart(self) -> float | None:
-        """Prepare for another attempt, or say how long to wait before asking again."""
+    def restart(self) -> None:
+        """Forget this attempt, and wait until it is time for the next."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -151,8 +150,7 @@ class Root(Session):
                         ) from None
                 transaction.deferred.clear()
                 transaction.steps = 0
-                while pause := transaction.restart():
-                    time.sleep(pause)
+                transaction.restart()
         finally:
             transaction.close()
         for deferred in transaction.deferred:

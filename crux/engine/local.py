@@ -16,6 +16,7 @@ from crux.engine.reads import Reads
 from crux.engine.receipts import Once
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger, Triggers
+from crux.engine.turns import Turns
 from crux.namespaces import Namespace
 from crux.requests import Clear, Erase, Get, IndexCommand, Request, Sweep
 from crux.session import Function, Root, Source
@@ -41,6 +42,7 @@ class LocalStore(Root):
 
     def _start(self) -> None:
         self.triggers = Triggers(self.backend, self.clock)
+        self.turns = Turns()
         self.committer = Committer(self.backend, self.clock, self.catalogs, self._committed)
         self._sweeper = Worker("crux-sweep", self._sweep_if_due)
 

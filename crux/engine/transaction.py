@@ -14,6 +14,7 @@ from crux.engine.draft import Draft, Edits
 from crux.engine.reads import Reads
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import Once
+from crux.engine.turns import Turn
 from crux.errors import Corrupt, CruxError, LimitExceeded, Stale, UsageError
 from crux.namespaces import Namespace
 from crux.requests import Clear, Request
@@ -23,7 +24,7 @@ from crux.writes import Batch, Write
 if TYPE_CHECKING:
     from crux.engine.local import LocalStore
 
-_LOSSES_BEFORE_CLAIM = 4
+_LOSSES_BEFORE_CLAIM = 5
 
 
 class LocalTransaction(Transaction):
@@ -40,8 +41,7 @@ class LocalTransaction(Transaction):
         self._started = 0.0
         self._losses = 0
         self._ticket: int | None = None
-        self._wanted = ReadSet()
-        self._lease = self._renew_at = 0.0
+        self._turn: Turn | None = None
 
     @property
     def seen(self) -> ReadSet:
@@ -91,6 +91,8 @@ class LocalTransaction(Transaction):
     def commit(self) -> None:
         reads, ticket = self._reads or self.start(), self._ticket
         self.release()
+        if self._turn is None and self._store.turns.taken(reads.draft.edits):
+            raise Stale
 
         def apply(commit: Commit) -> Any:
             commit.adopt(reads.draft, reads.seen, self.position, ticket)
@@ -101,20 +103,23 @@ class LocalTransaction(Transaction):
         self.result = self._store.committer.run(Job(apply, once=self.once))
         self._ticket = None
 
-    def restart(self) -> float | None:
-        if self._reads:
-            seen, self._reads, self._undo = self._reads.seen, None, []
-            self.release()
-            self._losses += 1
-            took = time.monotonic() - self._started
-            if not self.writable or self._losses == 1:
-                return None
-            if self._losses < _LOSSES_BEFORE_CLAIM:
-                return random.uniform(0.0001, 0.0005 * 2**self._losses)
-            self._wanted.addresses |= seen.addresses
-            self._wanted.spans |= seen.spans
-            self._lease, self._renew_at = min(1 + 4 * took, limits.CLAIM_SECONDS), 0
-        return self._queue() if self._lease else None
+    def restart(self) -> None:
+        reads, self._reads, self._undo = self._reads, None, []
+        self.release()
+        if reads is None or not self.writable:
+            return
+        self._losses += 1
+        turn = self._turn = self._turn or Turn()
+        wanted = turn.wanted  # replaced, not added to: other threads are reading it
+        turn.wanted = ReadSet(
+            wanted.addresses | reads.seen.addresses, wanted.spans | reads.seen.spans
+        )
+        turn.patience = min(1 + 4 * (time.monotonic() - self._started), limits.CLAIM_SECONDS)
+        self._store.turns.wait(turn)
+        if self._losses >= _LOSSES_BEFORE_CLAIM:
+            self._claim(turn)
+        elif self._losses > 1:  # the rival is a plain write, or in another process
+            time.sleep(random.uniform(0, 0.0005 * 2**self._losses))
 
     def release(self) -> None:
         """Let go of the snapshot. A later read takes another, if what was read still stands."""
@@ -126,6 +131,9 @@ class LocalTransaction(Transaction):
     def close(self) -> None:
         super().close()
         self.release()
+        if turn := self._turn:
+            self._turn = None
+            self._store.turns.leave(turn)
         if (ticket := self._ticket) is not None:
             self._ticket = None
             with suppress(CruxError):  # then the claim is left to expire
@@ -159,25 +167,29 @@ class LocalTransaction(Transaction):
         self._undo.append(({a: draft.edits[a] for a in edits if a in draft.edits}, added))
         draft.edits |= edits
 
-    def _queue(self) -> float | None:
-        """Hold a claim, and say how long to wait for the ones before it."""
-        store = self._store
-        if time.monotonic() >= self._renew_at:
-            self._ticket = store.committer.run(Job(self._claim))
-            self._renew_at = time.monotonic() + self._lease / 2
-        reader, now = self._pin()
-        try:
-            ahead = claims.ahead(store.catalogs.of(reader).claims(reader), self._ticket, now)
-        finally:
-            self.release()
-        waiting = sum(claim.reads.overlaps(self._wanted) for claim in ahead)
-        return min(0.0005 * waiting, 0.05) or None
+    def _claim(self, turn: Turn) -> None:
+        """Store a claim, and keep it alive until those before it have gone."""
+        store, renew_at = self._store, 0.0
 
-    def _claim(self, commit: Commit) -> int:
-        ticket = self._ticket or commit.draft.version + 1
-        deadline = commit.now + int(self._lease * 1000)
-        commit.draft.put(claims.CLAIMS, str(ticket), claims.stored_form(self._wanted), deadline)
-        return ticket
+        def file(commit: Commit) -> int:
+            ticket = self._ticket or commit.draft.version + 1
+            deadline = commit.now + int(turn.patience * 1000)
+            commit.draft.put(claims.CLAIMS, str(ticket), claims.stored_form(turn.wanted), deadline)
+            return ticket
+
+        while True:
+            if time.monotonic() >= renew_at:
+                self._ticket = store.committer.run(Job(file))
+                renew_at = time.monotonic() + turn.patience / 2
+                turn.deadline = time.monotonic() + turn.patience
+            reader, now = self._pin()
+            try:
+                ahead = claims.ahead(store.catalogs.of(reader).claims(reader), self._ticket, now)
+            finally:
+                self.release()
+            if not (waiting := sum(claim.reads.overlaps(turn.wanted) for claim in ahead)):
+                return
+            time.sleep(min(0.001 * waiting, 0.05))
 
 
 def _withdraw(commit: Commit, ticket: int) -> None:

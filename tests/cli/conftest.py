@@ -55,7 +55,8 @@ class Shell:
         process = self.start("serve", "app.db", "--port", "0", *args)
         said = ""
         while "Serving" not in said:
-            assert (line := process.stdout.readline()), process.stderr.read()
+            line = process.stdout.readline()
+            assert line, process.stderr.read()
             said += line.decode()
         return process, said.split()[-1], said
 

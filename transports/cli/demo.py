@@ -58,9 +58,7 @@ def demo() -> None:
         viewer = stack.enter_context(crux.open(url, key=viewer_key))
 
         print(f"A server is running at {url}, on a temporary store.")
-        print(
-            f"{len(WORKERS)} processes claim tasks in transactions, under leases that expire."
-        )
+        print(f"{len(WORKERS)} processes claim tasks in transactions, under leases that expire.")
         print(f"{WORKERS[-1]} will crash halfway. This is what a subscriber sees:\n", flush=True)
         for name in WORKERS:
             command = [sys.executable, "-m", "crux.transports.cli.demo_worker", url, name]

@@ -73,7 +73,7 @@ class Functions:
         self.named = {**(app.functions if app else {}), **_key_functions(store).functions}
         for function in self.named.values():
             function.model  # noqa: B018 - a bad annotation stops the start, not the first call
-        self._threads: dict[bool, ThreadPoolExecutor] = {}
+        self._threads: dict[Kind, ThreadPoolExecutor] = {}
 
     def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:
         if kind := BUILT_IN.get(name):
@@ -88,11 +88,11 @@ class Functions:
             raise PermissionDenied(f"the key {shown(key.name)} is read-only, and {name} may write")
         return _NamedCall(self, function, key, bytes(args))
 
-    def in_thread(self, work: Callable[[], R], *, action: bool = False) -> "asyncio.Future[R]":
-        # Two pools, both apart from the loop's own, so that slow actions hold up nothing else.
-        if action not in self._threads:
-            self._threads[action] = ThreadPoolExecutor(_THREADS, "crux-call")
-        return asyncio.get_running_loop().run_in_executor(self._threads[action], work)
+    def in_thread(self, work: Callable[[], R], kind: Kind = "query") -> "asyncio.Future[R]":
+        # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
+        if kind not in self._threads:
+            self._threads[kind] = ThreadPoolExecutor(_THREADS, f"crux-{kind}")
+        return asyncio.get_running_loop().run_in_executor(self._threads[kind], work)
 
     def rest(self) -> None:
         """Let the threads end, once they have finished their work."""
@@ -159,10 +159,10 @@ class _NamedCall:
         if self.kind == "query":
             return await functions.in_thread(self._query)
         if self.kind == "mutation":
-            return await functions.in_thread(lambda: self._mutate(once))
+            return await functions.in_thread(lambda: self._mutate(once), "mutation")
         if self._function.is_async:
             return encode_result(await self._invoke(store))
-        return encode_result(await functions.in_thread(lambda: self._invoke(store), action=True))
+        return encode_result(await functions.in_thread(lambda: self._invoke(store), "action"))
 
     def _invoke(self, session: Session) -> Any:
         key = self._key

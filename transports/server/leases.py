@@ -37,10 +37,7 @@ class Leases:
             self._open[id] = Lease(LocalTransaction(self._functions.store, writable=writable))
             return
         async with self._step(id) as transaction:
-            while (
-                pause := await self._functions.in_thread(transaction.restart)
-            ) and id in self._open:
-                await asyncio.sleep(pause)
+            await self._functions.in_thread(transaction.restart, "mutation")
 
     async def call(self, id: int, bound: Bound) -> bytes:
         async with self._step(id) as transaction:
