@@ -4,12 +4,12 @@
  "created": 1767225600000, "updated": 1767225600000, "value": {...}}
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from typing_extensions import TypeVar
 
 from crux.errors import Corrupt
@@ -97,21 +97,34 @@ class Index(Struct, frozen=True):
 
 
 JsonDoc = Doc[dict[str, Any]]
+RawDoc = Doc[Raw]  # its value still encoded, which is all that most writes need
 JsonPage = Page[dict[str, Any]]
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(JsonDoc).decode
+_decode_raw = msgspec.json.Decoder(RawDoc).decode
 
 
-def decode(payload: bytes) -> JsonDoc:
+def decode(payload: bytes | Raw) -> JsonDoc:
     try:
         return _decode(payload)
     except (ValueError, RecursionError) as error:
-        raise Corrupt(f"a stored record is not a Crux document: {error}") from None
+        raise _foreign(error) from None
 
 
-def decode_all(payloads: Sequence[bytes]) -> list[JsonDoc]:
+def decode_raw(payload: bytes) -> RawDoc:
+    try:
+        return _decode_raw(payload)
+    except (ValueError, RecursionError) as error:
+        raise _foreign(error) from None
+
+
+def decode_all(payloads: Iterable[bytes]) -> list[JsonDoc]:
     try:
         return list(map(_decode, payloads))
-    except (ValueError, RecursionError):
-        return [decode(payload) for payload in payloads]
+    except (ValueError, RecursionError) as error:
+        raise _foreign(error) from None
+
+
+def _foreign(error: Exception) -> Corrupt:
+    return Corrupt(f"a stored record is not a Crux document: {error}")

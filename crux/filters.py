@@ -7,7 +7,7 @@ import msgspec
 
 from crux import limits
 from crux.errors import InvalidInput, LimitExceeded, shown
-from crux.namespaces import Span, starting_with
+from crux.namespaces import Span, past, starting_with
 from crux.ordering import MISSING, field_reader, in_utc, sort_bytes, text_bytes
 
 Test = Callable[[Any], bool]
@@ -79,7 +79,7 @@ class Filter:
             need("a number, a string or a datetime", int, float, str)
             edge = sort_bytes(operand)
             low, high = edge[:1], bytes([edge[0] + 1])  # values of the operand's type alone
-            cut = edge + b"\xff" if op in ("$gt", "$lte") else edge
+            cut = past(edge) if op in ("$gt", "$lte") else edge
             low, high = (cut, high) if op in ("$gt", "$gte") else (low, cut)
             if required:
                 self._bound(field, (low, high))

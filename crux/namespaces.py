@@ -43,6 +43,11 @@ def after(address: bytes) -> bytes:
     return address + b"\x00"
 
 
+def past(prefix: bytes) -> bytes:
+    """Greater than all that starts with this, and less than all else that is greater."""
+    return starting_with(prefix)[1]
+
+
 def encode_name(text: object, what: str = "key", *, may_be_empty: bool = False) -> bytes:
     """Check a key, a prefix or a segment, and give its bytes."""
     if not isinstance(text, str):

@@ -7,7 +7,6 @@ A store's methods build these, the engine answers them, and the wire carries the
 from collections.abc import Sized
 from typing import Any, ClassVar
 
-import msgspec
 from msgspec import Struct
 
 from crux import limits
@@ -15,7 +14,7 @@ from crux.documents import ChangePage, Index, JsonDoc, JsonPage
 from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import Path, encode_name
 from crux.ordering import field_sorter
-from crux.values import plain_object
+from crux.values import decode_object, encode_object
 
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -64,9 +63,10 @@ class Selection(Request):
         if self.blocks and not self.deep:
             raise InvalidInput("blocks=True widens a deep read; pass deep=True as well")
         if self.filter is not None:
-            self.filter = plain_object(self.filter, "filter", times=True)
-            if len(msgspec.json.encode(self.filter)) > limits.FILTER_BYTES:
+            encoded = encode_object(self.filter, "filter", times=True)
+            if len(encoded) > limits.FILTER_BYTES:
                 raise LimitExceeded(f"a filter is larger than {limits.FILTER_BYTES:,} bytes")
+            self.filter = decode_object(encoded)
 
 
 class Count(Selection):
@@ -199,7 +199,7 @@ class Call(Request):
 
     def __post_init__(self) -> None:
         encode_name(self.function, "function name")
-        self.args = plain_object(self.args, "arguments", times=True)
+        self.args = decode_object(encode_object(self.args, "arguments", times=True))
 
 
 def check_limit(limit: object) -> None:

@@ -1,10 +1,10 @@
 """What answers a store's requests: a local engine, a server, or a transaction on either."""
 
 import atexit
-import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Protocol, TypeAlias
 
@@ -32,7 +32,10 @@ class Session(ABC):
     @abstractmethod
     def run(self, namespace: Namespace, request: Request) -> Any: ...
 
-    async def arun(self, namespace: Namespace, request: Request) -> Any:
+    def arun(self, namespace: Namespace, request: Request) -> Awaitable[Any]:
+        return self._run_in_place(namespace, request)
+
+    async def _run_in_place(self, namespace: Namespace, request: Request) -> Any:
         return self.run(namespace, request)
 
     @abstractmethod
@@ -100,8 +103,8 @@ class Transaction(Session):
         self.open = False
 
 
-class _Running(threading.local):
-    transaction: Transaction | None = None
+# The functions that this code is inside of, by store. It follows a twin onto its thread.
+_running: ContextVar["dict[Root, Transaction] | None"] = ContextVar("crux_running", default=None)
 
 
 class Root(Session):
@@ -109,7 +112,6 @@ class Root(Session):
 
     def __init__(self) -> None:
         self.closed = False
-        self._running = _Running()
         self._deferred = Deferred(self)
         _open.add(self)
 
@@ -117,18 +119,18 @@ class Root(Session):
         return self
 
     def run(self, namespace: Namespace, request: Request) -> Any:
-        if self._running.transaction is not None:
-            self._from_inside(request.mutates).run(namespace, request)
+        if _running.get() and (around := self._around(request.mutates)):
+            around.run(namespace, request)
         return self.answer(namespace, request)
 
-    async def arun(self, namespace: Namespace, request: Request) -> Any:
-        if self._running.transaction is not None:
-            return self.run(namespace, request)
-        return await self.aanswer(namespace, request)
+    def arun(self, namespace: Namespace, request: Request) -> Awaitable[Any]:
+        if _running.get() and self._around(request.mutates):
+            return self._run_in_place(namespace, request)
+        return self.aanswer(namespace, request)
 
     def transact(self, function: Function, *, writable: bool) -> Any:
-        if self._running.transaction is not None:
-            self._from_inside(writable).transact(function, writable=False)
+        if around := self._around(writable):
+            around.transact(function, writable=False)
         return self.complete(self.begin(writable=writable), function)
 
     def complete(self, transaction: Transaction, function: Function) -> Any:
@@ -158,33 +160,37 @@ class Root(Session):
         return result
 
     def call(self, function: Function, transaction: Transaction) -> Any:
-        """Run a function once, noting that this thread is inside it."""
-        outer, self._running.transaction = self._running.transaction, transaction
+        """Run a function once, noting that its code is inside it."""
+        token = _running.set({**(_running.get() or {}), self: transaction})
         try:
             return call(function, transaction)
         finally:
-            self._running.transaction = outer
+            _running.reset(token)
 
-    def _from_inside(self, mutates: bool) -> Transaction:
-        """The transaction that must count a read made around it, or it would miss a change."""
-        if mutates:
+    def _around(self, writing: bool) -> Transaction | None:
+        """The transaction whose function is using the outer store.
+
+        It must count that read as its own, or it would miss a change to it.
+        """
+        transaction = (_running.get() or {}).get(self)
+        if transaction is None or not transaction.open:
+            return None
+        if writing:
             raise UsageError(
                 "a write through the outer store from inside mutate, query or watch would be "
                 "repeated whenever the function runs again; write through tx"
             )
-        assert self._running.transaction is not None
-        return self._running.transaction
+        return transaction
 
     def defer(self, function: Function) -> None:
-        if self._running.transaction is not None:
-            self._running.transaction.defer(function)
+        if around := self._around(False):
+            around.defer(function)
         elif self.writable:
             self.check_open()
             self._deferred.add(function)
 
     def flush(self) -> None:
-        if self._running.transaction is not None:
-            self._from_inside(True)
+        self._around(True)
         self._deferred.flush()
 
     def close(self) -> None:
@@ -221,7 +227,10 @@ class Root(Session):
 
 
 def call(function: Function, transaction: Transaction) -> Any:
-    result = function(transaction)
+    try:
+        result = function(transaction)
+    except StopIteration as error:  # it would end a loop over a watch, and hang an awaiting caller
+        raise RuntimeError("the function raised StopIteration") from error
     if isinstance(result, (CoroutineType, GeneratorType, AsyncGeneratorType)):
         if isinstance(result, CoroutineType):
             result.close()

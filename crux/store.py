@@ -1,7 +1,7 @@
 """CruxStore: the one interface to a store, a namespace of it, and a transaction on it."""
 
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
@@ -150,13 +150,13 @@ class CruxStore(Generic[T]):
 
         With `if_version`, raise Conflict unless the document is at that version (0: is absent).
         """
-        return self._run(Set(key, value, ttl, if_version))
+        return self._run(Set(key, self._json(value), ttl, if_version))
 
     def set_if_absent(
         self, key: str, value: T | Mapping[str, Any], *, ttl: Ttl | None = None
     ) -> Doc[T] | None:
         """Store a value and return its document, or return None if the key is taken."""
-        return self._run(Set(key, value, ttl, if_absent=True))
+        return self._run(Set(key, self._json(value), ttl, if_absent=True))
 
     def patch(
         self,
@@ -168,7 +168,7 @@ class CruxStore(Generic[T]):
         if_version: int | None = None,
     ) -> Doc[T]:
         """Replace these top-level fields and remove those in `unset`. Raises NotFound if absent."""
-        return self._run(Patch(key, fields, tuple(_listed(unset)), ttl, if_version))
+        return self._run(Patch(key, self._json(fields), tuple(_listed(unset)), ttl, if_version))
 
     def touch(self, key: str, ttl: Ttl | None, *, if_version: int | None = None) -> Doc[T] | None:
         """Count a new TTL from now, or with None keep the document for good. None if absent."""
@@ -184,16 +184,17 @@ class CruxStore(Generic[T]):
 
     def set_many(
         self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
-    ) -> builtins.list[Doc[T]]:
-        return self.write(_each(values, lambda key, value: Set(key, value, ttl)))
+    ) -> None:
+        """Store them all or none. For each one's document, use `write`."""
+        return self._run(Batch(self._each(values, Set, ttl), results=False))  # type: ignore[return-value]
 
     def set_many_if_absent(
         self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
     ) -> builtins.list[Doc[T] | None]:
-        return self.write(_each(values, lambda key, value: Set(key, value, ttl, if_absent=True)))
+        return self.write(self._each(values, Set, ttl, None, True))
 
     def patch_many(self, fields: Mapping[str, Mapping[str, Any]]) -> builtins.list[Doc[T]]:
-        return self.write(_each(fields, Patch))
+        return self.write(self._each(fields, Patch))
 
     def delete_many(
         self, keys: Iterable[str] | None = None, *, filter: Filter | None = None
@@ -353,12 +354,30 @@ class CruxStore(Generic[T]):
             return typed.run(self._session, self._namespace, self._schema, request)  # type: ignore[no-any-return]
         return self._session.run(self._namespace, request)  # type: ignore[no-any-return]
 
-    async def _arun(self, request: requests.Request) -> Any:
+    def _arun(self, request: requests.Request) -> Awaitable[Any]:
         if self._guard:
             self._guard(self.path, request)
         if self._schema:
-            return await typed.arun(self._session, self._namespace, self._schema, request)
-        return await self._session.arun(self._namespace, request)
+            return typed.arun(self._session, self._namespace, self._schema, request)
+        return self._session.arun(self._namespace, request)
+
+    def _json(self, value: object) -> object:
+        """A typed view takes the dates and ids that its type reads back; a plain one does not."""
+        return self._schema.soften(value) if self._schema else value
+
+    def _each(
+        self, values: Mapping[str, Any], write: Callable[..., Any], *options: object
+    ) -> builtins.list[Any]:
+        if not isinstance(values, Mapping):
+            raise InvalidInput(f"expected a mapping from keys to values, not {shown(values)}")
+        requests.check_batch(values)
+        if self._schema:
+            values = {key: self._json(value) for key, value in values.items()}
+        key = ""
+        try:
+            return [write((key := name), value, *options) for name, value in values.items()]
+        except InvalidInput as error:
+            raise type(error)(f"at the key {shown(key)}: {error}") from None
 
     def _on(self, session: Session) -> "CruxStore[T]":
         return CruxStore(session, self._namespace, self._schema, self._guard)
@@ -373,19 +392,6 @@ def _listed(items: Iterable[R]) -> list[R]:
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise InvalidInput(f"expected a list, not {shown(items)}")
     return list(items)
-
-
-def _each(values: Mapping[str, Any], write: Callable[[str, Any], R]) -> list[R]:
-    if not isinstance(values, Mapping):
-        raise InvalidInput(f"expected a mapping from keys to values, not {shown(values)}")
-    requests.check_batch(values)
-    writes = []
-    for key, value in values.items():
-        try:
-            writes.append(write(key, value))
-        except InvalidInput as error:
-            raise type(error)(f"at the key {shown(key)}: {error}") from None
-    return writes
 
 
 def _scan_options(options: dict[str, Any]) -> dict[str, Any]:

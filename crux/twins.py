@@ -12,12 +12,13 @@ S = TypeVar("S")
 class _RequestOnly:
     """Stands in for a store, so that a method hands back its request instead of running it."""
 
-    @staticmethod
-    def _run(request: object) -> object:
+    __slots__ = ("_json",)
+
+    def __init__(self, store: Any) -> None:
+        self._json = store._json
+
+    def _run(self, request: object) -> object:
         return request
-
-
-_REQUEST_ONLY: Any = _RequestOnly()
 
 
 def threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
@@ -39,7 +40,7 @@ def awaited(
 
     @wraps(method)
     async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        request: Any = method(_REQUEST_ONLY, *args, **kwargs)
+        request = method(_RequestOnly(self), *args, **kwargs)  # type: ignore[arg-type]
         return await self._arun(request)  # type: ignore[no-any-return]
 
     return twin

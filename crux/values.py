@@ -17,33 +17,35 @@ _decode = msgspec.json.Decoder().decode
 Trail = tuple[str | int, ...]
 
 
-def plain_object(value: object, what: str = "value", *, times: bool = False) -> dict[str, Any]:
-    """A private copy of `value` as a JSON object. With `times`, aware datetimes become text."""
-    # A round trip in C copies the value, and comes back equal only if the encoder changed nothing.
-    # Few brackets mean shallow nesting. Whatever is left takes the slow walk, which names a fault.
+def encode_object(value: object, what: str = "value", *, times: bool = False) -> bytes:
+    """`value` as a JSON object. With `times`, aware datetimes become text."""
+    # A round trip in C comes back equal only if the encoder changed nothing. Whatever is left takes
+    # the slow walk, which converts models or names the fault.
     try:
         encoded = _encode(value)
-        check_size(encoded, what)
-        copy = _decode(encoded)
-        faithful = type(copy) is dict and type(value) is dict and copy == value
+        if len(encoded) > limits.DOCUMENT_BYTES:
+            raise _too_large(encoded, what)
+        if type(value) is dict and _decode(encoded) == value:
+            if encoded.count(b"{") + encoded.count(b"[") > limits.NESTING:
+                _check_nesting(value, what)
+            return encoded
     except (TypeError, ValueError, RecursionError, OverflowError):
-        faithful = False
-    if faithful:
-        if encoded.count(b"{") + encoded.count(b"[") > limits.NESTING:
-            _check_nesting(copy, what)
-        return copy  # type: ignore[no-any-return]
-    copy = plain(value, what, times=times)
-    if not isinstance(copy, dict):
+        pass
+    if not isinstance(copy := _plain(value, what, times), dict):
         raise InvalidInput(
             f"a {what} must be a JSON object (a dict, a pydantic model, a dataclass or a Struct), "
             f"not {shown(value)}"
         )
-    check_size(_encode(copy), what)
-    return copy
+    if len(encoded := _encode(copy)) > limits.DOCUMENT_BYTES:
+        raise _too_large(encoded, what)
+    return encoded
 
 
-def plain(value: object, what: str, *, times: bool = False) -> Any:
-    """A copy of `value` as any JSON value."""
+def decode_object(encoded: bytes | msgspec.Raw) -> dict[str, Any]:
+    return _decode(encoded)  # type: ignore[no-any-return]
+
+
+def _plain(value: object, what: str, times: bool) -> Any:
     steps = limits.FRAME_BYTES // 8  # shared references can make a small object endless to walk
 
     def fault(trail: Trail, problem: str) -> InvalidInput:
@@ -97,11 +99,10 @@ def plain(value: object, what: str, *, times: bool = False) -> Any:
     return walk(value, ())
 
 
-def check_size(encoded: bytes, what: str) -> None:
-    if len(encoded) > limits.DOCUMENT_BYTES:
-        raise LimitExceeded(
-            f"the {what} is {len(encoded):,} bytes as JSON; the limit is {limits.DOCUMENT_BYTES:,}"
-        )
+def _too_large(encoded: bytes, what: str) -> LimitExceeded:
+    return LimitExceeded(
+        f"the {what} is {len(encoded):,} bytes as JSON; the limit is {limits.DOCUMENT_BYTES:,}"
+    )
 
 
 def _check_nesting(value: dict[str, Any], what: str) -> None:
@@ -110,8 +111,8 @@ def _check_nesting(value: dict[str, Any], what: str) -> None:
         level = [
             member
             for item in level
-            for member in (item.values() if type(item) is dict else item)
-            if type(member) is dict or type(member) is list
+            for member in (item.values() if isinstance(item, dict) else item)
+            if isinstance(member, dict | list)
         ]
         if not level:
             return

@@ -4,12 +4,14 @@ import math
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Raw
+
 from crux import limits
-from crux.documents import Doc, JsonDoc
+from crux.documents import Doc, JsonDoc, RawDoc
 from crux.errors import Conflict, InvalidInput, LimitExceeded, NotFound, shown
 from crux.namespaces import encode_name
 from crux.requests import Command, check_batch, check_flags
-from crux.values import plain_object
+from crux.values import decode_object, encode_object
 
 Ttl = float | timedelta
 
@@ -19,20 +21,16 @@ else:
     Seconds = float
 
 
-class Write(Command, tag_field="op", tag=str.lower):
+class Write(Command, tag_field="op", tag=str.lower, gc=False):
     """A change to one document. `if_version` makes it a compare-and-set; 0 expects none."""
 
     key: str
 
-    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         """What the key holds afterwards. Returning `old` itself leaves it as it is."""
         raise NotImplementedError
 
-    def outcome(self, old: JsonDoc | None, new: JsonDoc | None) -> Any:
-        """What the caller is told."""
-        return None if new is old else new
-
-    def _expect(self, old: JsonDoc | None, expected: int | None) -> None:
+    def _expect(self, old: RawDoc | None, expected: int | None) -> None:
         if expected is not None and expected != (old.version if old else 0):
             found = f"is at version {old.version}" if old else "does not exist"
             wanted = f"version {expected}" if expected else "no document"
@@ -45,14 +43,14 @@ class Set(Write):
     name = "store.set"
     returns = JsonDoc | None
 
-    value: Any
+    value: Any  # encoded from the moment the record is made, so the caller's may change
     ttl: Seconds | None = None
     if_version: int | None = None
     if_absent: bool = False
 
     def __post_init__(self) -> None:
         encode_name(self.key)
-        self.value = plain_object(self.value)
+        self.value = Raw(encode_object(self.value))
         if self.ttl is not None:
             self.ttl = seconds(self.ttl)
         if self.if_version is not None:
@@ -60,7 +58,7 @@ class Set(Write):
         if self.if_absent is not False:
             check_flags(if_absent=self.if_absent)
 
-    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         if self.if_version is not None:
             self._expect(old, self.if_version)
         if old and self.if_absent:
@@ -82,7 +80,7 @@ class Patch(Write):
 
     def __post_init__(self) -> None:
         encode_name(self.key)
-        self.value = plain_object(self.value)
+        self.value = decode_object(encode_object(self.value))
         self.ttl = None if self.ttl is None else seconds(self.ttl)
         _check_version(self.if_version)
         if not isinstance(self.unset, list | tuple | set | frozenset):
@@ -93,15 +91,23 @@ class Patch(Write):
             if field in self.value:
                 raise InvalidInput(f"a patch both sets and unsets {shown(field)}")
 
-    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         self._expect(old, self.if_version)
         if old is None:
             raise NotFound(f"there is no document {shown(self.key)} to patch; set() creates one")
-        value = {**old.value, **self.value}
+        value = decode_object(old.value) | self.value
         for field in self.unset:
             value.pop(field, None)
         expires = old.expires_ms if self.ttl is None else _deadline(self.ttl, now)
-        return Doc(1, expires, self.key, version, old.created_ms, now, value)
+        return Doc(
+            1,
+            expires,
+            self.key,
+            version,
+            old.created_ms,
+            now,
+            Raw(encode_object(value, "patched value")),
+        )
 
 
 class Touch(Write):
@@ -118,7 +124,7 @@ class Touch(Write):
         self.ttl = None if self.ttl is None else seconds(self.ttl)
         _check_version(self.if_version)
 
-    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         self._expect(old, self.if_version)
         if old is None:
             return None
@@ -138,21 +144,19 @@ class Delete(Write):
         encode_name(self.key)
         _check_version(self.if_version)
 
-    def apply(self, old: JsonDoc | None, version: int, now: int) -> JsonDoc | None:
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         self._expect(old, self.if_version)
         return None
 
-    def outcome(self, old: JsonDoc | None, new: JsonDoc | None) -> Any:
-        return old is not None
-
 
 class Batch(Command):
-    """Apply writes in order, all or none, and give each one's result."""
+    """Apply writes in order, all or none. Unless `results` is false, give each one's result."""
 
     name = "store.write"
-    returns = list[JsonDoc | bool | None]
+    returns = list[JsonDoc | bool | None] | None
 
     writes: list[Set | Patch | Touch | Delete]
+    results: bool = True
 
     def __post_init__(self) -> None:
         check_batch(self.writes)

@@ -6,7 +6,9 @@ Methods that take `now` leave out the records whose deadline is at or before it.
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
+
+from msgspec import Struct
 
 from crux.namespaces import Span
 
@@ -14,7 +16,7 @@ Row: TypeAlias = tuple[bytes, bytes]  # address, payload
 Record: TypeAlias = tuple[bytes, int | None, bytes]  # address, deadline, payload
 
 
-class Head(NamedTuple):
+class Head(Struct, frozen=True, gc=False):
     """The state of the store after a commit."""
 
     position: int = 0  # how many changes the log has ever held
@@ -26,8 +28,8 @@ class Head(NamedTuple):
         position = self.position + count
         return Head(
             position,
-            max(self.version, version),
-            max(self.time, time),
+            version if version > self.version else self.version,
+            time if time > self.time else self.time,
             position if new_epoch else self.epoch,
         )
 

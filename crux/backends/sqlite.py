@@ -1,7 +1,7 @@
 """A store in one SQLite file, shared by any number of threads and processes."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain
@@ -16,6 +16,8 @@ from crux.errors import Unavailable
 from crux.namespaces import Span
 
 _HEAD = "SELECT position, version, time, epoch FROM log ORDER BY position DESC LIMIT 1"
+_BEGIN_READ = f"BEGIN; {_HEAD}"
+_BEGIN_WRITE = f"BEGIN IMMEDIATE; {_HEAD}"
 _LIVE = "(deadline IS NULL OR deadline > ?)"
 _ROWS_PER_INSERT = 64
 
@@ -23,8 +25,10 @@ _ROWS_PER_INSERT = 64
 class SqliteBackend:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._readers = Pool(path)
-        self._writers = Pool(path)  # apart, so that the writer's cache stays warm
+        self._readers = Pool(path, cache_bytes=16 * limits.MIB)
+        self._writers = Pool(
+            path, cache_bytes=4 * limits.MIB
+        )  # apart, so that the writer's cache stays warm
         try:
             with self._writing() as cursor:
                 self.id = sqlite_file.prepare(cursor.connection, path)
@@ -42,15 +46,19 @@ class SqliteBackend:
             self._readers.give(cursor)
 
     def head(self) -> Head:
-        transaction = _Transaction(self._readers, self._path, _HEAD)
-        transaction.close()
-        return transaction.head
+        cursor = self._readers.take()
+        try:
+            return Head(*cursor.execute(_HEAD).get or ())
+        except apsw.Error as error:
+            raise sqlite_file.explain(error, self._path) from None
+        finally:
+            self._readers.give(cursor)
 
     def snapshot(self) -> "_Transaction":
-        return _Transaction(self._readers, self._path, f"BEGIN; {_HEAD}")
+        return _Transaction(self._readers, self._path, _BEGIN_READ)
 
     def write(self) -> "_Transaction":
-        return _Transaction(self._writers, self._path, f"BEGIN IMMEDIATE; {_HEAD}")
+        return _Transaction(self._writers, self._path, _BEGIN_WRITE)
 
     def scrub(self) -> None:
         with self._writing() as cursor:
@@ -124,14 +132,26 @@ class _Transaction:
 
     def _each(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """Insert many rows in few statements, since each one gives up and retakes the GIL."""
-        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
-        parts = [rows[at : at + _ROWS_PER_INSERT] for at in range(0, whole, _ROWS_PER_INSERT)]
-        for part in filter(None, [*parts, rows[whole:]]):
+        if len(rows) == 1:
+            self._all(_with_values(sql, 1, len(rows[0])), rows[0])
+            return
+        for at in range(0, len(rows), _ROWS_PER_INSERT):
+            part = rows[at : at + _ROWS_PER_INSERT]
             self._all(_with_values(sql, len(part), len(part[0])), list(chain.from_iterable(part)))
 
+    def _among(self, sql: str, addresses: Collection[bytes]) -> list[Any]:
+        return self._all(sql, (apsw.carray(tuple(addresses)),)) if addresses else []
+
     def get(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]:
-        where, binding = _among(addresses)
-        return dict(self._all(f"SELECT address, payload FROM records WHERE {where}", binding))
+        if len(addresses) == 1:
+            return dict(
+                self._all("SELECT address, payload FROM records WHERE address = ?", addresses)
+            )
+        return dict(
+            self._among(
+                "SELECT address, payload FROM records WHERE address IN carray(?)", addresses
+            )
+        )
 
     def scan(
         self, span: Span, now: int, limit: int, *, reverse: bool = False, needle: bytes = b""
@@ -211,13 +231,13 @@ class _Transaction:
         )
 
     def delete(self, addresses: Sequence[bytes]) -> None:
-        where, binding = _among(addresses)
-        self._all(f"DELETE FROM records WHERE {where}", binding)
+        self._among("DELETE FROM records WHERE address IN carray(?)", addresses)
 
     def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
-        where, binding = _among(list(terms))
-        self._all(
-            f"DELETE FROM entries WHERE record IN (SELECT id FROM records WHERE {where})", binding
+        self._among(
+            "DELETE FROM entries WHERE record IN "
+            "(SELECT id FROM records WHERE address IN carray(?))",
+            terms,
         )
         self._each(
             "INSERT OR FAIL INTO entries SELECT column1, column2, id "
@@ -226,9 +246,10 @@ class _Transaction:
         )
 
     def append(self, entry: bytes, count: int, version: int, time: int, *, new_epoch: bool) -> int:
-        self.head = self.head.advanced(count, version, time, new_epoch=new_epoch)
-        self._all("INSERT INTO log VALUES (?, ?, ?, ?, ?)", (*self.head, entry))
-        return self.head.position
+        head = self.head = self.head.advanced(count, version, time, new_epoch=new_epoch)
+        row = head.position, head.version, head.time, head.epoch, entry
+        self._all("INSERT INTO log VALUES (?, ?, ?, ?, ?)", row)
+        return head.position
 
     def rewrite(self, position: int, entry: bytes) -> None:
         self._all("UPDATE log SET entry = ? WHERE position = ?", (entry, position))
@@ -239,12 +260,6 @@ class _Transaction:
             "(SELECT min(position) FROM log WHERE position < ?1 AND time >= ?2), ?1)",
             (position, time),
         )
-
-
-def _among(addresses: Sequence[bytes]) -> tuple[str, Sequence[Any]]:
-    if len(addresses) <= 1:
-        return "address = ?", addresses or (None,)
-    return "address IN carray(?)", (apsw.carray(tuple(addresses)),)
 
 
 @cache

@@ -46,13 +46,13 @@ MIGRATIONS = [
 ]
 
 
-def connect(path: str) -> apsw.Connection:
+def connect(path: str, cache_bytes: int) -> apsw.Connection:
     connection = apsw.Connection(path)
     connection.set_busy_handler(wait_for_lock)
     # fullfsync is what makes a sync reach the disk on macOS.
     connection.execute(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
-        "PRAGMA journal_size_limit = 67108864"
+        f"PRAGMA journal_size_limit = {64 * limits.MIB}; PRAGMA cache_size = {-cache_bytes // 1024}"
     ).fetchall()
     return connection
 

@@ -21,8 +21,9 @@ _stranded: dict[str, list[apsw.Connection]] = {}
 class Pool:
     """Lends a cursor, each on a connection of its own."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, cache_bytes: int) -> None:
         self._path = path
+        self._cache_bytes = cache_bytes
         self._open: set[apsw.Connection] = set()
         self._idle: list[apsw.Cursor] = []
         self._returned = self._idle  # a list of its own during a fork, so that nothing is lent
@@ -44,7 +45,9 @@ class Pool:
                     "use that file safely; start processes with multiprocessing's 'spawn' method"
                 )
             try:
-                connection = sqlite_file.connect(self._path)
+                # The first connection does most of the work, so the others get a small cache.
+                share = 16 if self._open else 1
+                connection = sqlite_file.connect(self._path, self._cache_bytes // share)
             except apsw.Error as error:
                 raise sqlite_file.explain(error, self._path) from None
             self._open.add(connection)
@@ -78,7 +81,7 @@ class Pool:
     def _close_returned(self, keep: int = 0) -> None:
         while len(self._returned) > keep:
             try:
-                connection = self._returned.pop(0).connection
+                connection = self._returned.pop().connection
             except IndexError:  # another thread was quicker
                 return
             connection.close(force=True)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from crux import limits
@@ -15,7 +15,6 @@ from crux.errors import (
     Closed,
     CruxError,
     LimitExceeded,
-    OutcomeUnknown,
     Stale,
     StorageError,
     Unavailable,
@@ -30,7 +29,8 @@ _HELD_PAUSE_SECONDS = 0.002
 class Job(Pending):
     """One caller's part in a commit.
 
-    `apply` must raise before it changes anything, unless the job is `alone` in its commit.
+    `apply` finds `addresses` loaded. It must raise before it changes anything, unless the job is
+    `alone` in its commit.
     """
 
     __slots__ = ("addresses", "alone", "apply", "once")
@@ -39,12 +39,10 @@ class Job(Pending):
         self,
         apply: Callable[[Commit], Any],
         addresses: Sequence[bytes] = (),
-        *,
         once: receipts.Once | None = None,
         alone: bool = False,
-        awaited: bool = False,
     ) -> None:
-        Pending.__init__(self, awaited=awaited)
+        Pending.__init__(self)
         self.apply = apply
         self.addresses = addresses if once is None else [*addresses, once.address]
         self.once = once
@@ -66,20 +64,20 @@ class Committer:
         self._queue: deque[Job] = deque()
         self._held: list[Job] = []
         self._closed = False
+        self._draining = False  # spares all but the first of a burst from ringing
         self._worker = Worker("crux-commit", self._drain)
-        self.turn = threading.Lock()
+        self._turn = threading.Lock()
 
     def run(self, job: Job) -> Any:
         """Commit a job and wait. With nobody ahead, this thread does the work itself."""
-        if self._queue or self._closed or not self.turn.acquire(blocking=False):
-            self.submit(job)
-        else:
+        if not (self._queue or self._closed) and self._turn.acquire(False):
             try:
-                self._commit([job])
+                self._attempt([job])
             finally:
-                self.turn.release()
-            if self._held:
-                self._worker.ring()
+                self._turn.release()
+            if not isinstance(job.error, Held):
+                return job.result()
+        self.submit(job.expect())
         return job.wait()
 
     def submit(self, job: Job) -> None:
@@ -88,27 +86,42 @@ class Committer:
         if len(self._queue) >= limits.QUEUED_WRITES:
             raise LimitExceeded(f"{limits.QUEUED_WRITES:,} writes are waiting; use set_many")
         self._queue.append(job)
-        self._worker.ring()
+        if not self._draining:
+            self._draining = True
+            self._worker.ring()
         if self._closed:  # close() may have emptied the queue just before
             self.close()
+
+    def asubmit(self, job: Job) -> Awaitable[None]:
+        """Queue a job. Await what this returns, then take the job's result."""
+        committed = job.aexpect()
+        self.submit(job)
+        return committed
 
     def close(self) -> None:
         """Finish the writes that were accepted."""
         self._closed = True
         self._worker.stop()
         self._drain()
-        with self.turn:
+        with self._turn:
             held, self._held = self._held, []
-            self._fail(held, Closed("the store was closed while the write waited for its turn"))
+        for job in held:
+            job.error = Closed("the store was closed while the write waited for its turn")
+        deliver(held)
 
     def _drain(self) -> float | None:
-        with self.turn:
+        with self._turn:
             self._queue.extendleft(reversed(self._held))
             self._held = []
-        while self._queue:
-            with self.turn:
-                self._commit(self._next_group())
-        return _HELD_PAUSE_SECONDS if self._held else None
+        while True:
+            self._draining = False
+            with self._turn:
+                if not (jobs := self._next_group()):
+                    return _HELD_PAUSE_SECONDS if self._held else None
+                self._draining = True
+                self._attempt(jobs)
+                self._held += [job for job in jobs if isinstance(job.error, Held)]
+            deliver([job for job in jobs if not isinstance(job.error, Held)])
 
     def _next_group(self) -> list[Job]:
         queue, group = self._queue, list[Job]()
@@ -116,46 +129,34 @@ class Committer:
             group.append(queue.popleft())
         return group
 
-    def _commit(self, jobs: list[Job]) -> None:
+    def _attempt(self, jobs: list[Job]) -> None:
+        """Commit the jobs together, and leave each its value or its error."""
         try:
             with self._backend.write() as writer:
-                commit = Commit(
-                    writer, self._clock.now(writer.head.time), self._catalogs.of(writer)
-                )
+                now = self._clock.now(writer.head.time)
+                commit = Commit(writer, now, self._catalogs.of(writer))
                 commit.draft.load([address for job in jobs for address in job.addresses])
                 for job in jobs:
-                    _attempt(job, commit)
+                    _apply(job, commit)
                 commit.flush()
         except Exception as error:
-            if len(jobs) == 1 or isinstance(error, Unavailable | Closed):
-                self._fail(jobs, error)
-            else:  # one job may have sunk the group, by filling the disk for example
-                for job in jobs:
-                    self._commit([job])
-            return
-        except BaseException:
-            self._fail(jobs, OutcomeUnknown("the commit was interrupted"))
-            raise
-        self._committed(commit.logged)
-        if held := [job for job in jobs if isinstance(job.error, Held)]:
-            self._held += held
-            jobs = [job for job in jobs if not isinstance(job.error, Held)]
-        deliver(jobs)
-
-    @staticmethod
-    def _fail(jobs: list[Job], error: Exception) -> None:
-        for job in jobs:
-            job.error = error
-        deliver(jobs)
+            for job in jobs:
+                job.error = error
+            if len(jobs) > 1 and not isinstance(error, Unavailable | Closed):
+                for job in jobs:  # one may have sunk the rest, by filling the disk for example
+                    self._attempt([job])
+        else:
+            self._committed(commit.logged)
 
 
-def _attempt(job: Job, commit: Commit) -> None:
+def _apply(job: Job, commit: Commit) -> None:
     job.error = None
     try:
-        if job.once:
+        if job.once is None:
+            job.value = job.apply(commit)
+        else:
             receipts.check(commit.draft.get(job.once.address), job.once)
-        job.value = job.apply(commit)
-        if job.once:
+            job.value = job.apply(commit)
             receipts.issue(commit.draft, job.once, job.value)
     except receipts.Repeat as repeat:
         job.value = repeat.result

@@ -17,7 +17,7 @@ from crux.engine.draft import Draft
 from crux.engine.readset import ReadSet
 from crux.engine.scans import Chunks, Scanner
 from crux.filters import Filter
-from crux.namespaces import Namespace, Span, after, locate
+from crux.namespaces import Namespace, Span, after, locate, past
 from crux.ordering import field_sorter, inverted
 from crux.requests import List, Selection
 
@@ -145,7 +145,7 @@ class Listing:
             term = stem + start.value
             yield from scanner.filed(term, (max(span[0], after(start.address)), span[1]))
             low, high = terms
-            terms = (low, min(high, term)) if self._descending else (max(low, after(term)), high)
+            terms = (low, min(high, term)) if self._descending else (max(low, past(term)), high)
         chunks = scanner.by_term(terms, span, reverse=self._descending)
         yield from self._clipped(chunks, span) if self._request.prefix else chunks
 

@@ -11,7 +11,7 @@ from crux.engine import log, upkeep
 from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
 from crux.engine.committer import Committer, Job
-from crux.engine.draft import Draft
+from crux.engine.draft import Draft, decoded, result_of
 from crux.engine.reads import Reads
 from crux.engine.receipts import Once
 from crux.engine.transaction import LocalTransaction
@@ -46,13 +46,13 @@ class LocalStore(Root):
         self.committer = Committer(self.backend, self.clock, self.catalogs, self._committed)
         self._sweeper = Worker("crux-sweep", self._sweep_if_due)
 
-    def answer(self, namespace: Namespace, request: Request, once: Once | None = None) -> Any:
+    def answer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:
-            return self._get(namespace.address(request.key))
+            return self._get(namespace.start + request.key.encode())
         if not request.mutates:
             return self._read(namespace, request)
-        if job := self._job(namespace, request, once):
-            return self.committer.run(job)
+        if job := self.job(namespace, request):
+            return decoded(self.committer.run(job))
         if isinstance(request, IndexCommand):
             return upkeep.change_index(self._run_alone, namespace, request)
         if isinstance(request, Sweep):
@@ -62,17 +62,27 @@ class LocalStore(Root):
         self.backend.scrub()
         return count
 
-    async def aanswer(
-        self, namespace: Namespace, request: Request, once: Once | None = None
-    ) -> Any:
+    async def aanswer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:  # it cannot block, and a thread hop would cost ten of it
-            return self._get(namespace.address(request.key))
-        if job := self._job(namespace, request, once, awaited=True):
-            self.committer.submit(job)
-            return await job.awaited()
+            return self.answer(namespace, request)
+        if job := self.job(namespace, request):
+            await self.committer.asubmit(job)
+            return decoded(job.result())
         import asyncio
 
         return await asyncio.to_thread(self.answer, namespace, request)
+
+    def job(self, namespace: Namespace, request: Request, once: Once | None = None) -> Job | None:
+        """The job for a request that is one commit. Its result's documents are still encoded."""
+        if isinstance(request, Write):
+            one = [namespace.start + request.key.encode()]
+            return Job(lambda commit: commit.write(one, (request,))[0], one, once)
+        if isinstance(request, Batch):
+            many = [namespace.start + write.key.encode() for write in request.writes]
+            return Job(lambda c: result_of(request, c.write(many, request.writes)), many, once)
+        if isinstance(request, Clear):
+            return Job(partial(upkeep.clear, namespace=namespace), once=once, alone=True)
+        return None
 
     def begin(self, *, writable: bool) -> LocalTransaction:
         self.check_open()
@@ -111,21 +121,6 @@ class LocalStore(Root):
             return Reads(self.id, draft, self.catalogs.of(snapshot)).answer(namespace, request)
         finally:
             snapshot.close()
-
-    def _job(
-        self, namespace: Namespace, request: Request, once: Once | None, *, awaited: bool = False
-    ) -> Job | None:
-        """The job for a request that is one commit."""
-        if isinstance(request, Write):
-            one = [namespace.address(request.key)]
-            return Job(lambda c: c.write(one, [request])[0], one, once=once, awaited=awaited)
-        if isinstance(request, Batch):
-            many = [namespace.address(write.key) for write in request.writes]
-            return Job(lambda c: c.write(many, request.writes), once=once, awaited=awaited)
-        if isinstance(request, Clear):
-            clear = partial(upkeep.clear, namespace=namespace)
-            return Job(clear, once=once, alone=True, awaited=awaited)
-        return None
 
     def _run_alone(self, apply: Callable[[Commit], Any]) -> Any:
         return self.committer.run(Job(apply, alone=True))

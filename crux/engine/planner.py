@@ -5,7 +5,7 @@ from msgspec import Struct
 from crux.backends import Reader
 from crux.engine.indexes import Coverage
 from crux.filters import Filter
-from crux.namespaces import Span
+from crux.namespaces import Span, past
 
 _MOST_STEMS = 1_000
 _FEW = 1_000  # this many candidates are sorted sooner than an ordered index is filtered
@@ -47,7 +47,7 @@ def _plan(coverage: Coverage, filter: Filter | None, order: str | None) -> Plan 
         if options is not None and len(stems) * len(options) <= _MOST_STEMS and field != order:
             stems = [stem + option for stem in stems for option in options]
             continue
-        within = (options[0], options[-1] + b"\xff") if options else bounds.get(field)
+        within = (options[0], past(options[-1])) if options else bounds.get(field)
         ordered = last and field == order
         return Plan(stems, within, fixed, False, ordered) if fixed or within or ordered else None
     return Plan(stems, None, len(fields), True, False)

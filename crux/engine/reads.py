@@ -9,7 +9,7 @@ from crux.engine.draft import Draft
 from crux.engine.listing import Listing
 from crux.engine.readset import ReadSet
 from crux.errors import UsageError
-from crux.namespaces import Namespace, Path, after, locate, starting_with
+from crux.namespaces import Namespace, Path, after, locate, past
 from crux.requests import Changes, Count, Get, GetMany, Indexes, List, Namespaces, Position, Request
 
 _KINDS: dict[int, Literal["set", "delete", "expire"]] = {
@@ -85,7 +85,7 @@ class Reads:
                         inner = locate(address)[0]
                         found[inner.tree] = inner
                         self.seen.expire_at(deadline)
-                        low, size = starting_with(inner.start)[1], 1
+                        low, size = past(inner.start), 1
                         break
                 else:
                     low, size = after(rows[-1][0]), 256

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from crux import limits
 from crux.backends import Reader, Row
-from crux.namespaces import Span, after
+from crux.namespaces import Span, after, past
 
 Chunks: TypeAlias = Iterator[list[Row]]
 
@@ -49,7 +49,7 @@ class Scanner:
                 return
             term = found[-1][0]
             yield from self.filed(term, span)
-            terms = (terms[0], term) if reverse else (after(term), terms[1])
+            terms = (terms[0], term) if reverse else (past(term), terms[1])
             size = _next_size(size, cut)
 
     def merged(self, walks: Iterable[Chunks]) -> Chunks:

@@ -10,7 +10,7 @@ from crux.backends import Reader, Snapshot
 from crux.engine import claims, receipts
 from crux.engine.commit import Commit
 from crux.engine.committer import Job
-from crux.engine.draft import Draft, Edits
+from crux.engine.draft import Draft, Edits, decoded, result_of
 from crux.engine.reads import Reads
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import Once
@@ -72,9 +72,9 @@ class LocalTransaction(Transaction):
         addresses = [namespace.address(write.key) for write in writes]
         with suppress(Corrupt):  # plan() raises it again unless the write can do without
             reads.documents(addresses)  # a write depends on what it replaces
-        results, edits = reads.draft.plan(addresses, writes)
+        outcomes, edits = reads.draft.plan(addresses, writes)
         self._stage(reads.draft, edits)
-        return results if isinstance(request, Batch) else results[0]
+        return decoded(result_of(request, outcomes))
 
     def roll_back(self, steps: int) -> None:
         while self._reads and len(self._undo) > steps:

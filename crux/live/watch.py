@@ -59,7 +59,8 @@ class Watch(Stream[T]):
             if outcome := self._take():
                 return self._open(outcome)
             left = deadline.left()
-            with self._waiting(Pending()) as waiter, suppress(TimeoutError):
+            waiter = Pending().expect()
+            with self._waiting(waiter), suppress(TimeoutError):
                 waiter.wait(left)
 
     async def anext(self, timeout: float | None = None) -> T:
@@ -72,9 +73,11 @@ class Watch(Stream[T]):
             if outcome := self._take():
                 return self._open(outcome)
             left = deadline.left()
-            with self._waiting(Pending(awaited=True)) as waiter, suppress(TimeoutError):
+            waiter = Pending()
+            woken = waiter.aexpect()
+            with self._waiting(waiter), suppress(TimeoutError):
                 async with asyncio.timeout(left):
-                    await waiter.awaited()
+                    await woken
 
     def close(self) -> None:
         self._closed = True
@@ -92,14 +95,14 @@ class Watch(Stream[T]):
         deliver(waiters)
 
     @contextmanager
-    def _waiting(self, waiter: Pending) -> Iterator[Pending]:
+    def _waiting(self, waiter: Pending) -> Iterator[None]:
         with self._lock:
             if self._dirty or self._closed:
                 deliver([waiter])
             else:
                 self._waiters.add(waiter)
         try:
-            yield waiter
+            yield
         finally:
             with self._lock:
                 self._waiters.discard(waiter)

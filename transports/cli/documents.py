@@ -19,7 +19,7 @@ from crux.transports.cli.arguments import (
     open_store,
     parse_json,
 )
-from crux.values import plain_object
+from crux.values import encode_object
 
 Key = Annotated[str, typer.Argument(help="The document's key.", metavar="KEY")]
 Prefix = Annotated[str, typer.Option(help="Only keys that start with this.")]
@@ -53,7 +53,8 @@ def set_(
     json: AsJson = False,
 ) -> None:
     """Store a document. A file that does not exist is created."""
-    fields = plain_object(parse_json(value, "the value"))
+    fields = parse_json(value, "the value")
+    encode_object(fields)  # so that a bad value leaves no new file behind
     with open_store(store, key, namespace, create=not patch) as opened:
         doc = (opened.patch if patch else opened.set)(name, fields, ttl=ttl, if_version=if_version)
     output.show(doc, json, partial(output.doc_view, doc))

@@ -43,7 +43,7 @@ class Link:
         self._flush_due = False
         self._loop = asyncio.new_event_loop()
         self._outgoing = asyncio.Event()
-        self._opened: Pending | None = Pending()
+        self._opened: Pending | None = Pending().expect()
         self._main = self._loop.create_task(self._run())
         self._thread = threading.Thread(target=self._serve, name="crux-client", daemon=True)
         opened = self._opened

@@ -55,7 +55,7 @@ class RemoteSource:
         if also:
             with link.lock:
                 self._held |= {topic: state.subscribe(topic, self._wake) for topic in also}
-            link.ask(Question(messages.Sync(state.next_id()))).wait()
+            link.ask(Question(messages.Sync(state.next_id())).expect()).wait()
         with link.lock:
             state.check()
             return {topic: subscription.result for topic, subscription in self._held.items()}

@@ -47,10 +47,16 @@ class RemoteStore(Root):
         return self._link
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
-        return calls.result(request, self._ask(namespace, request, awaited=False).wait())
+        question = self._question(namespace, request).expect()
+        self.link.ask(question, may_write=_may_write(request))
+        return calls.result(request, question.wait())
 
     async def aanswer(self, namespace: Namespace, request: Request) -> Any:
-        return calls.result(request, await self._ask(namespace, request, awaited=True).awaited())
+        question = self._question(namespace, request)
+        answered = question.aexpect()
+        self.link.ask(question, may_write=_may_write(request))
+        await answered
+        return calls.result(request, question.result())
 
     def begin(self, *, writable: bool) -> Transaction:
         return RemoteTransaction(self.link, writable=writable)
@@ -69,10 +75,10 @@ class RemoteStore(Root):
             _inherited.append(self._link)
             self._link, self._connecting = None, threading.Lock()
 
-    def _ask(self, namespace: Namespace, request: Request, *, awaited: bool) -> Question:
-        link = self.link
+    def _question(self, namespace: Namespace, request: Request) -> Question:
         function, args = calls.topic(namespace, request)
-        question = Question(
-            messages.Call(link.state.next_id(), function, Raw(args)), awaited=awaited
-        )
-        return link.ask(question, may_write=request.mutates or isinstance(request, Call))
+        return Question(messages.Call(self.link.state.next_id(), function, Raw(args)))
+
+
+def _may_write(request: Request) -> bool:
+    return request.mutates or isinstance(request, Call)

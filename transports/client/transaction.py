@@ -40,7 +40,7 @@ class RemoteTransaction(Transaction):
 
     def commit(self) -> None:
         message = messages.Commit(self._next_id(), self._id, ("", 0))
-        self._link.ask(Question(message), may_write=True).wait()
+        self._link.ask(Question(message).expect(), may_write=True).wait()
         self._committed = True
 
     def restart(self) -> None:
@@ -56,8 +56,8 @@ class RemoteTransaction(Transaction):
 
     def _start(self) -> Question:
         return self._link.ask(
-            Question(messages.Begin(self._next_id(), self._id, self._for_writing))
+            Question(messages.Begin(self._next_id(), self._id, self._for_writing)).expect()
         )
 
     def _ask(self, message: messages.Ask) -> Any:
-        return self._link.ask(Question(message)).wait()
+        return self._link.ask(Question(message).expect()).wait()

@@ -27,8 +27,8 @@ class Question(Pending):
 
     __slots__ = ("asked_at", "frame", "message", "sent_at")
 
-    def __init__(self, message: Ask, *, awaited: bool = False) -> None:
-        super().__init__(awaited=awaited)
+    def __init__(self, message: Ask) -> None:
+        super().__init__()
         self.message = message
         self.frame = b""
         self.asked_at = 0.0

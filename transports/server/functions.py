@@ -121,10 +121,11 @@ class StoreCall:
 
     async def run(self, once: Once | None) -> bytes:
         store, namespace, request = self._functions.store, self._namespace, self._request
-        if self.quick or isinstance(request, writes.Batch | requests.Clear):
-            result = await store.aanswer(namespace, request, once)
-            # A write that has been applied must not be reported as refused for its size.
-            return _encode(result) if request.mutates else encode_result(result)
+        if job := store.job(namespace, request, once):
+            await store.committer.asubmit(job)
+            return _encode(job.result())  # of any size: a write that was applied is not refused
+        if self.quick:
+            return _encode(store.answer(namespace, request))
         return await self._functions.in_thread(
             lambda: encode_result(store.answer(namespace, request))
         )
