@@ -17,6 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv-bench/installed
+	.venv-bench/bin/python -m compileall -q crux transports  # as pip has done for the peers
 	.venv-bench/bin/python -m benchmarks $(ROWS)
 
 clean:

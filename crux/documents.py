@@ -100,29 +100,39 @@ JsonDoc = Doc[dict[str, Any]]
 RawDoc = Doc[Raw]  # its value still encoded, which is all that most writes need
 JsonPage = Page[dict[str, Any]]
 
+_DAMAGE = ValueError, TypeError, RecursionError
+
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(JsonDoc).decode
+_decode_list = msgspec.json.Decoder(list[JsonDoc]).decode
 _decode_raw = msgspec.json.Decoder(RawDoc).decode
 
 
 def decode(payload: bytes | Raw) -> JsonDoc:
     try:
         return _decode(payload)
-    except (ValueError, RecursionError) as error:
+    except _DAMAGE as error:
         raise _foreign(error) from None
 
 
 def decode_raw(payload: bytes) -> RawDoc:
     try:
         return _decode_raw(payload)
-    except (ValueError, RecursionError) as error:
+    except _DAMAGE as error:
         raise _foreign(error) from None
 
 
 def decode_all(payloads: Iterable[bytes]) -> list[JsonDoc]:
     try:
         return list(map(_decode, payloads))
-    except (ValueError, RecursionError) as error:
+    except _DAMAGE as error:
+        raise _foreign(error) from None
+
+
+def decode_joined(payloads: bytes) -> list[JsonDoc]:
+    try:
+        return _decode_list(b"[%b]" % payloads)
+    except _DAMAGE as error:
         raise _foreign(error) from None
 
 

@@ -20,13 +20,14 @@ class Filter:
     """A checked filter: `matches(value)`, and what must hold of every match, for narrowing.
 
     `choices` and `bounds` give, by field, the sort bytes that a match is among or between. `needle`
-    occurs in the stored form of every match.
+    occurs in the stored form of every match. With `only_choices`, the choices are all it asks.
     """
 
     def __init__(self, spec: dict[str, Any]) -> None:
         self.choices: dict[str, list[bytes]] = {}
         self.bounds: dict[str, Span] = {}
         self.needle = b""
+        self.only_choices = True
         self._conditions = 0
         self.matches = self._clauses(spec, required=True)
 
@@ -38,6 +39,7 @@ class Filter:
 
     def _clause(self, name: str, operand: Any, required: bool) -> Test:
         self._count()
+        self.only_choices &= name not in ("$not", "$or")
         if name == "$not":
             return _not(self._clauses(_not_empty(operand, name), required=False))
         if name in ("$and", "$or"):
@@ -63,6 +65,7 @@ class Filter:
             if type(operand) not in types:
                 raise InvalidInput(f"{op} on {shown(field)} takes {kind}, not {shown(operand)}")
 
+        self.only_choices &= op in ("$eq", "$in")
         if op in ("$eq", "$ne", "$in", "$nin"):
             if op in ("$in", "$nin"):
                 need("a list", list)

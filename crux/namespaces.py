@@ -15,7 +15,7 @@ from typing import Self, TypeAlias
 from msgspec import Struct
 
 from crux import limits
-from crux.errors import InvalidInput, LimitExceeded, shown
+from crux.errors import Corrupt, InvalidInput, LimitExceeded, shown
 
 Span: TypeAlias = tuple[bytes, bytes]  # from the first, up to and without the second
 
@@ -48,16 +48,16 @@ def past(prefix: bytes) -> bytes:
     return starting_with(prefix)[1]
 
 
-def encode_name(text: object, what: str = "key", *, may_be_empty: bool = False) -> bytes:
+def encode_name(text: object, what: str = "key", may_be_empty: bool = False) -> bytes:
     """Check a key, a prefix or a segment, and give its bytes."""
-    if not isinstance(text, str):
-        raise InvalidInput(f"a {what} must be a string, not {shown(text)}")
-    if "\0" in text:
-        raise InvalidInput(f"the {what} {shown(text)} holds a NUL character")
     try:
-        encoded = text.encode()
+        encoded = str.encode(text)  # type: ignore[arg-type]
+    except TypeError:
+        raise InvalidInput(f"a {what} must be a string, not {shown(text)}") from None
     except UnicodeEncodeError:
         raise InvalidInput(f"the {what} {shown(text)} holds a lone surrogate") from None
+    if 0 in encoded:
+        raise InvalidInput(f"the {what} {shown(text)} holds a NUL character")
     if len(encoded) > limits.KEY_BYTES:
         raise LimitExceeded(f"a {what} is {len(encoded)} bytes; the limit is {limits.KEY_BYTES}")
     if not encoded and not may_be_empty:
@@ -122,18 +122,23 @@ def locate(address: bytes) -> tuple[Namespace, str]:
     """The namespace and key at an address."""
     # Only a marker can follow a NUL, except within a block segment, where an id does.
     at = 1
-    while (marker := address[at : at + 1]) != _KEY:
-        at = address.index(b"\0", at) + 1
-        if marker == _BLOCK:
+    try:
+        while (marker := address[at : at + 1]) != _KEY:
             at = address.index(b"\0", at) + 1
-    return _namespace_of(address[:at]), address[at + 1 :].decode()
+            if marker == _BLOCK:
+                at = address.index(b"\0", at) + 1
+        return _namespace_of(address[:at]), address[at + 1 :].decode()
+    except (ValueError, TypeError, IndexError, RuntimeError, InvalidInput, AttributeError):
+        raise Corrupt("the address of a stored record is damaged") from None
 
 
 @lru_cache(maxsize=4096)
 def _namespace_of(tree: bytes) -> Namespace:
     parts = iter(tree[1:].decode().split("\0")[:-1])
     path = tuple(p[1:] if p[0] == "\x02" else Block(p[1:], next(parts)) for p in parts)
-    return Namespace(path, plane=tree[:1])
+    if (namespace := Namespace(path, plane=tree[:1])).tree != tree:
+        raise ValueError
+    return namespace
 
 
 def _encode_segment(segment: Segment) -> bytes:

@@ -11,6 +11,7 @@ import struct
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Final
 
 from crux.documents import JsonDoc
@@ -70,6 +71,7 @@ def in_utc(text: str) -> str | None:
     return instant.isoformat(timespec="microseconds") + (match[1] or "").rstrip("0") + "+00:00"
 
 
+@lru_cache(maxsize=4096)  # 1 and 1.0 share an entry, as they share their bytes
 def _number_bytes(number: float) -> bytes:
     # The nearest double, then how far an integer is from it: exact for both, and 1 equals 1.0.
     nearest = float(max(-sys.float_info.max, min(number, sys.float_info.max))) + 0.0

@@ -58,10 +58,12 @@ class Selection(Request):
     blocks: bool = False
 
     def __post_init__(self) -> None:
-        encode_name(self.prefix, "prefix", may_be_empty=True)
-        check_flags(deep=self.deep, blocks=self.blocks)
-        if self.blocks and not self.deep:
-            raise InvalidInput("blocks=True widens a deep read; pass deep=True as well")
+        if self.prefix != "":
+            encode_name(self.prefix, "prefix")
+        if self.deep is not False or self.blocks is not False:
+            check_flags(deep=self.deep, blocks=self.blocks)
+            if not self.deep:
+                raise InvalidInput("blocks=True widens a deep read; pass deep=True as well")
         if self.filter is not None:
             encoded = encode_object(self.filter, "filter", times=True)
             if len(encoded) > limits.FILTER_BYTES:
@@ -88,8 +90,12 @@ class List(Selection):
     until: str | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_texts(order_by=self.order_by, cursor=self.cursor, until=self.until)
+        Selection.__post_init__(self)
+        if self.order_by is not None:
+            encode_name(self.order_by, "field")
+        for cursor in self.cursor, self.until:
+            if cursor is not None and not isinstance(cursor, str):
+                raise InvalidInput(f"a cursor must be a string, not {shown(cursor)}")
         if self.limit is not None:
             check_limit(self.limit)
 
@@ -218,9 +224,3 @@ def check_flags(**flags: object) -> None:
     for name, flag in flags.items():
         if type(flag) is not bool:
             raise InvalidInput(f"{name} must be True or False, not {shown(flag)}")
-
-
-def check_texts(**texts: object) -> None:
-    for name, text in texts.items():
-        if text is not None and not isinstance(text, str):
-            raise InvalidInput(f"{name} must be a string, not {shown(text)}")

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 from crux.deferred import Deferred
 from crux.errors import Closed, Stale, Unavailable, UsageError
 from crux.namespaces import Namespace
-from crux.requests import Request
+from crux.requests import Get, Request
 
 Function: TypeAlias = Callable[["Transaction"], Any]
 
@@ -31,6 +31,9 @@ class Session(ABC):
 
     @abstractmethod
     def run(self, namespace: Namespace, request: Request) -> Any: ...
+
+    def get(self, namespace: Namespace, key: str) -> Any:
+        return self.run(namespace, Get(key))
 
     def arun(self, namespace: Namespace, request: Request) -> Awaitable[Any]:
         return self._run_in_place(namespace, request)
@@ -122,6 +125,13 @@ class Root(Session):
         if _running.get() and (around := self._around(request.mutates)):
             around.run(namespace, request)
         return self.answer(namespace, request)
+
+    def get(self, namespace: Namespace, key: str) -> Any:
+        return self.run(namespace, Get(key)) if _running.get() else self.fetch(namespace, key)
+
+    def fetch(self, namespace: Namespace, key: str) -> Any:
+        """A point read. It is so cheap on a local store that building its request would show."""
+        return self.answer(namespace, Get(key))
 
     def arun(self, namespace: Namespace, request: Request) -> Awaitable[Any]:
         if _running.get() and self._around(request.mutates):

@@ -75,7 +75,12 @@ class CruxStore(Generic[T]):
     # Reads
 
     def get(self, key: str) -> Doc[T] | None:
-        return self._run(requests.Get(key))
+        if self._guard or self._schema:
+            return self._run(requests.Get(key))
+        return self._session.get(self._namespace, key)  # type: ignore[no-any-return]
+
+    async def aget(self, key: str) -> Doc[T] | None:
+        return await self._arun(requests.Get(key))  # type: ignore[no-any-return]
 
     def get_many(self, keys: Iterable[str]) -> builtins.list[Doc[T] | None]:
         """For each key its document or None, all from one snapshot."""
@@ -318,7 +323,6 @@ class CruxStore(Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    aget = awaited(get)
     aget_many = awaited(get_many)
     alist = awaited(list)
     acount = awaited(count)

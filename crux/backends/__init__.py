@@ -60,6 +60,9 @@ class Reader(Protocol):
     def lookup(self, terms: bytes | Span, span: Span, now: int, limit: int) -> list[Row]:
         """Records in `span` that are indexed under a term, or a span of them, in address order."""
 
+    def joined(self, term: bytes | None, span: Span, now: int, limit: int) -> bytes:
+        """The payloads that `scan` or, given a term, `lookup` would find, with commas between."""
+
     def walk(
         self, terms: Span, now: int, limit: int, *, reverse: bool = False
     ) -> list[tuple[bytes, bytes, bytes]]:

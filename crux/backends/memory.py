@@ -160,16 +160,22 @@ class _View:
             else:
                 found = (e for e in self._range(_ENTRY, terms) if span[0] <= e[1] < span[1])
                 entries = iter(sorted(found, key=lambda entry: entry[1]))
-            return [row[1:] for row in islice(self._joined(entries, now), limit)]
+            return [row[1:] for row in islice(self._with_payloads(entries, now), limit)]
+
+    def joined(self, term: bytes | None, span: Span, now: int, limit: int) -> bytes:
+        rows = self.lookup(term, span, now, limit) if term else self.scan(span, now, limit)
+        return b",".join([payload for _, payload in rows])
 
     def walk(
         self, terms: Span, now: int, limit: int, *, reverse: bool = False
     ) -> list[tuple[bytes, bytes, bytes]]:
         with self._store.lock:
             entries = self._range(_ENTRY, terms, reverse=reverse)
-            return list(islice(self._joined(entries, now), limit))
+            return list(islice(self._with_payloads(entries, now), limit))
 
-    def _joined(self, entries: Iterator[Any], now: int) -> Iterator[tuple[bytes, bytes, bytes]]:
+    def _with_payloads(
+        self, entries: Iterator[Any], now: int
+    ) -> Iterator[tuple[bytes, bytes, bytes]]:
         for term, address in entries:
             _, due, payload = self.item(_RECORD + address)
             if due is None or due > now:

@@ -19,6 +19,15 @@ _HEAD = "SELECT position, version, time, epoch FROM log ORDER BY position DESC L
 _BEGIN_READ = f"BEGIN; {_HEAD}"
 _BEGIN_WRITE = f"BEGIN IMMEDIATE; {_HEAD}"
 _LIVE = "(deadline IS NULL OR deadline > ?)"
+_SCAN = f"SELECT address, payload FROM records WHERE address >= ? AND address < ? AND {_LIVE}"
+_FILED = (
+    "SELECT e.address, payload FROM entries e CROSS JOIN records ON id = record "
+    f"WHERE term = ? AND e.address >= ? AND e.address < ? AND {_LIVE} ORDER BY e.address LIMIT +?"
+)
+# SQLite keeps the order of a subquery that has a LIMIT, or that feeds group_concat.
+_JOIN = "SELECT CAST(group_concat(payload) AS BLOB) FROM ({})"
+_JOIN_FILED = _JOIN.format(_FILED)
+_JOIN_SCANNED = _JOIN.format(f"{_SCAN} ORDER BY address LIMIT +?")
 _ROWS_PER_INSERT = 64
 
 
@@ -40,7 +49,7 @@ class SqliteBackend:
         cursor = self._readers.take()
         try:
             return cursor.execute("SELECT payload FROM records WHERE address = ?", (address,)).get  # type: ignore[no-any-return]
-        except apsw.Error as error:
+        except sqlite_file.FAILURES as error:
             raise sqlite_file.explain(error, self._path) from None
         finally:
             self._readers.give(cursor)
@@ -49,7 +58,7 @@ class SqliteBackend:
         cursor = self._readers.take()
         try:
             return Head(*cursor.execute(_HEAD).get or ())
-        except apsw.Error as error:
+        except sqlite_file.FAILURES as error:
             raise sqlite_file.explain(error, self._path) from None
         finally:
             self._readers.give(cursor)
@@ -87,7 +96,7 @@ class SqliteBackend:
         cursor = self._writers.take()
         try:
             yield cursor
-        except apsw.Error as error:
+        except sqlite_file.FAILURES as error:
             raise sqlite_file.explain(error, self._path) from None
         finally:
             self._writers.give(cursor)
@@ -127,7 +136,7 @@ class _Transaction:
     def _all(self, sql: str, bindings: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._cursor.execute(sql, bindings).fetchall()
-        except apsw.Error as error:
+        except sqlite_file.FAILURES as error:
             raise sqlite_file.explain(error, self._path) from None
 
     def _each(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -157,8 +166,7 @@ class _Transaction:
         self, span: Span, now: int, limit: int, *, reverse: bool = False, needle: bytes = b""
     ) -> list[Row]:
         return self._all(
-            f"SELECT address, payload FROM records WHERE address >= ? AND address < ? AND {_LIVE} "
-            f"{'AND instr(payload, ?)' if needle else ''} "
+            f"{_SCAN} {'AND instr(payload, ?)' if needle else ''} "
             f"ORDER BY address {'DESC' if reverse else ''} LIMIT +?",
             (*span, now, needle, limit) if needle else (*span, now, limit),
         )
@@ -184,12 +192,7 @@ class _Transaction:
 
     def lookup(self, terms: bytes | Span, span: Span, now: int, limit: int) -> list[Row]:
         if isinstance(terms, bytes):
-            return self._all(
-                "SELECT e.address, payload FROM entries e CROSS JOIN records ON id = record "
-                f"WHERE term = ? AND e.address >= ? AND e.address < ? AND {_LIVE} "
-                "ORDER BY e.address LIMIT +?",
-                (terms, *span, now, limit),
-            )
+            return self._all(_FILED, (terms, *span, now, limit))
         # Sort the narrow entries first, and fetch only the payloads that make the page.
         return self._all(
             "SELECT address, payload FROM records WHERE address IN (SELECT address FROM entries "
@@ -197,6 +200,13 @@ class _Transaction:
             "ORDER BY address LIMIT +?",
             (*terms, *span, now, limit),
         )
+
+    def joined(self, term: bytes | None, span: Span, now: int, limit: int) -> bytes:
+        if term:
+            [(payloads,)] = self._all(_JOIN_FILED, (term, *span, now, limit))
+        else:
+            [(payloads,)] = self._all(_JOIN_SCANNED, (*span, now, limit))
+        return payloads or b""
 
     def walk(
         self, terms: Span, now: int, limit: int, *, reverse: bool = False

@@ -1,5 +1,6 @@
 """A store's SQLite file: how it is opened, recognised, created and migrated."""
 
+import os
 import random
 import time
 
@@ -7,6 +8,8 @@ import apsw
 
 from crux import limits
 from crux.errors import Corrupt, CruxError, Incompatible, StorageError, Unavailable
+
+FAILURES = apsw.Error, UnicodeDecodeError  # the second is how apsw meets damaged text
 
 APPLICATION_ID = int.from_bytes(b"Crux")
 
@@ -75,12 +78,12 @@ def prepare(connection: apsw.Connection, path: str) -> str:
     return str(connection.execute("SELECT id FROM store").get)
 
 
-def explain(error: apsw.Error, path: str) -> CruxError:
+def explain(error: Exception, path: str) -> CruxError:
     """The error that a caller gets for one of SQLite's."""
     match error:
         case apsw.NotADBError():
             return Incompatible(f"{path} is not a Crux store, or its header is damaged")
-        case apsw.CorruptError():
+        case apsw.CorruptError() | UnicodeDecodeError():
             return Corrupt(f"{path} is damaged ({error}); restore it from a backup")
         case apsw.BusyError():
             return Unavailable(f"another process has held {path} for {limits.LOCK_SECONDS} seconds")
@@ -96,6 +99,8 @@ def _format_of(connection: apsw.Connection, path: str) -> int:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) "
         "FROM pragma_application_id, pragma_user_version"
     ).get
+    if not tables and os.path.getsize(path) == 1:  # SQLite takes that for an empty file
+        raise explain(apsw.NotADBError(), path)
     if application != APPLICATION_ID and (application or version or tables):
         raise Incompatible(f"{path} is another program's SQLite database, not a Crux store")
     if version > len(MIGRATIONS):

@@ -48,7 +48,7 @@ class Pool:
                 # The first connection does most of the work, so the others get a small cache.
                 share = 16 if self._open else 1
                 connection = sqlite_file.connect(self._path, self._cache_bytes // share)
-            except apsw.Error as error:
+            except sqlite_file.FAILURES as error:
                 raise sqlite_file.explain(error, self._path) from None
             self._open.add(connection)
         return connection.cursor()

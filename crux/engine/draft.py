@@ -38,7 +38,10 @@ class Draft:
         if record is None or record[2] is None:
             return None
         doc = documents.decode(record[2])
-        return doc if doc.expires_ms is None or doc.expires_ms > self.now else None
+        return doc if self.is_live(doc) else None
+
+    def is_live(self, doc: Doc) -> bool:
+        return doc.expires_ms is None or doc.expires_ms > self.now
 
     def plan(self, addresses: Sequence[bytes], writes: Sequence[Write]) -> tuple[Outcomes, Edits]:
         """Work out the outcomes and edits of writes to loaded addresses. It changes nothing yet."""
@@ -70,7 +73,7 @@ class Draft:
             doc = documents.decode_raw(payload)
         except Corrupt:
             return _stand_in(write)
-        return doc if doc.expires_ms is None or doc.expires_ms > self.now else None
+        return doc if self.is_live(doc) else None
 
     def put(self, namespace: Namespace, key: str, value: Any, deadline: int | None = None) -> None:
         """Write one of the store's own records."""

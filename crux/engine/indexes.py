@@ -7,6 +7,7 @@ import msgspec
 from crux import documents
 from crux.backends import Reader
 from crux.documents import Index, JsonDoc
+from crux.errors import Corrupt
 from crux.namespaces import Namespace, Span, starting_with
 from crux.ordering import field_sorter
 
@@ -40,7 +41,10 @@ def declarations_under(namespace: Namespace) -> list[Span]:
 
 
 def parse(doc: JsonDoc | None) -> list[Index]:
-    return msgspec.convert(doc.value["indexes"], list[Index]) if doc else []
+    try:
+        return msgspec.convert(doc.value.get("indexes"), list[Index]) if doc else []
+    except ValueError as error:
+        raise Corrupt(f"the declaration of an index is damaged: {error}") from None
 
 
 def covering(reader: Reader, namespace: Namespace) -> list[Coverage]:

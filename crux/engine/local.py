@@ -12,13 +12,15 @@ from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
 from crux.engine.committer import Committer, Job
 from crux.engine.draft import Draft, decoded, result_of
+from crux.engine.listing import Listing
+from crux.engine.query import compiled
 from crux.engine.reads import Reads
 from crux.engine.receipts import Once
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger, Triggers
 from crux.engine.turns import Turns
-from crux.namespaces import Namespace
-from crux.requests import Clear, Erase, Get, IndexCommand, Request, Sweep
+from crux.namespaces import Namespace, encode_name
+from crux.requests import Clear, Erase, Get, IndexCommand, List, Request, Sweep
 from crux.session import Function, Root, Source
 from crux.worker import Worker
 from crux.writes import Batch, Write
@@ -37,7 +39,6 @@ class LocalStore(Root):
         self._sweep_every = sweep_every
         self._start()
         self._committed([])
-        clock.now(backend.head().time)
         forks.attend(self)
 
     def _start(self) -> None:
@@ -46,9 +47,19 @@ class LocalStore(Root):
         self.committer = Committer(self.backend, self.clock, self.catalogs, self._committed)
         self._sweeper = Worker("crux-sweep", self._sweep_if_due)
 
+    def fetch(self, namespace: Namespace, key: str) -> documents.JsonDoc | None:
+        if (payload := self.backend.get(namespace.start + encode_name(key))) is None:
+            return None
+        doc = documents.decode(payload)
+        if doc.expires_ms is None or doc.expires_ms > self.clock.now(self.backend.head().time):
+            return doc
+        if self._sweep_every:
+            self._sweeper.ring()
+        return None
+
     def answer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:
-            return self._get(namespace.start + request.key.encode())
+            return self.fetch(namespace, request.key)
         if not request.mutates:
             return self._read(namespace, request)
         if job := self.job(namespace, request):
@@ -64,7 +75,7 @@ class LocalStore(Root):
 
     async def aanswer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:  # it cannot block, and a thread hop would cost ten of it
-            return self.answer(namespace, request)
+            return self.fetch(namespace, request.key)
         if job := self.job(namespace, request):
             await self.committer.asubmit(job)
             return decoded(job.result())
@@ -102,23 +113,19 @@ class LocalStore(Root):
     def after_fork(self, *, child: bool) -> None:
         super().after_fork(child=child)
         if child and not self.closed:
+            inherited = self.triggers
             self._start()
-
-    def _get(self, address: bytes) -> documents.JsonDoc | None:
-        if (payload := self.backend.get(address)) is None:
-            return None
-        doc = documents.decode(payload)
-        if doc.expires_ms is not None and doc.expires_ms <= self.clock.now():
-            if self._sweep_every:
-                self._sweeper.ring()
-            return None
-        return doc
+            inherited.abandon()
 
     def _read(self, namespace: Namespace, request: Request) -> Any:
         snapshot = self.backend.snapshot()
         try:
             draft = Draft(snapshot, self.clock.now(snapshot.head.time))
-            return Reads(self.id, draft, self.catalogs.of(snapshot)).answer(namespace, request)
+            catalog = self.catalogs.of(snapshot)
+            if type(request) is List:  # nobody will ask what it read, so it is spared the record
+                query = compiled(namespace, request, request.order_by)
+                return Listing(draft, catalog, query).page(request, None)
+            return Reads(self.id, draft, catalog).answer(namespace, request)
         finally:
             snapshot.close()
 

@@ -13,7 +13,7 @@ from crux.namespaces import Namespace
 
 # RESET stands for changes that the log cannot name, because they were erased or have been dropped.
 # In place of an address it has the `lineage` of the namespace concerned. BLANK is an erased change.
-SET, DELETE, EXPIRE, RESET, BLANK = b"sdxr-"
+SET, DELETE, EXPIRE, RESET, BLANK = _KINDS = b"sdxr-"
 
 _DIGEST = 8
 
@@ -44,7 +44,9 @@ def entries(reader: Reader, since: int) -> Iterator[Entry]:
         for position, encoded in rows:
             try:
                 kinds, addresses = _decode(encoded)
-            except ValueError as error:
+                if len(kinds) != len(addresses) or kinds.strip(_KINDS):
+                    raise ValueError("its kinds do not fit its addresses")
+            except (ValueError, TypeError) as error:
                 raise Corrupt(f"an entry of the change log is damaged: {error}") from None
             known = since - (position - len(kinds))
             if known < 0:

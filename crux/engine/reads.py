@@ -7,6 +7,7 @@ from crux.engine import indexes, log
 from crux.engine.catalog import Catalog
 from crux.engine.draft import Draft
 from crux.engine.listing import Listing
+from crux.engine.query import compiled
 from crux.engine.readset import ReadSet
 from crux.errors import UsageError
 from crux.namespaces import Namespace, Path, after, locate, past
@@ -32,13 +33,14 @@ class Reads:
             case Get():
                 return self.documents([namespace.address(request.key)])[0]
             case List():
-                return Listing(self.draft, self.catalog, namespace, request).page(
-                    request, self.seen
-                )
+                query = compiled(namespace, request, request.order_by)
+                return Listing(self.draft, self.catalog, query).page(request, self.seen)
             case GetMany():
                 return self.documents(list(map(namespace.address, request.keys)))
             case Count():
-                return Listing(self.draft, self.catalog, namespace, request).count(self.seen)
+                return Listing(self.draft, self.catalog, compiled(namespace, request)).count(
+                    self.seen
+                )
             case Namespaces():
                 return self._namespaces(namespace, request)
             case Position():

@@ -1,7 +1,8 @@
 """The ways to walk stored rows in order, a chunk at a time."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import TypeAlias
@@ -24,50 +25,48 @@ class Scanner:
         self._now = now
         self._first = min(first, 128)
 
-    def records(self, span: Span, *, reverse: bool = False, needle: bytes = b"") -> Chunks:
+    def records(self, spans: list[Span], reverse: bool, needle: bytes) -> Chunks:
         """By address."""
-        scan, now = self._reader.scan, self._now
-        return self._chunks(
-            lambda rest, size: scan(rest, now, size, reverse=reverse, needle=needle), span, reverse
-        )
+        scan = partial(self._reader.scan, reverse=reverse, needle=needle)
+        return self._chunks(scan, spans, reverse)
 
-    def filed(self, terms: bytes | Span, span: Span) -> Chunks:
-        """Those indexed under a term or a span of terms, by address."""
-        return self._chunks(
-            lambda rest, size: self._reader.lookup(terms, rest, self._now, size), span
-        )
+    def filed(self, terms: Sequence[bytes | Span], span: Span) -> Chunks:
+        """Those indexed under any of these terms or spans of terms, by address."""
+        walks = [self._chunks(partial(self._reader.lookup, each), [span]) for each in terms]
+        return walks[0] if len(walks) == 1 else self._merged(walks)
 
-    def by_term(self, terms: Span, span: Span, *, reverse: bool) -> Chunks:
+    def by_term(self, terms: Span, span: Span, reverse: bool) -> Chunks:
         """By term in either direction, and by ascending address within a term."""
-        size = self._first + 1
+        size, (low, high) = self._first + 1, span
         while terms[0] < terms[1]:
             found = self._reader.walk(terms, self._now, size, reverse=reverse)
             groups = [[row[1:] for row in rows] for _, rows in groupby(found, itemgetter(0))]
             cut = groups.pop() if len(found) == size else None  # its term may have more rows
-            yield [row for group in groups for row in (reversed(group) if reverse else group)]
+            rows = chain.from_iterable(map(reversed, groups) if reverse else groups)
+            yield [row for row in rows if low <= row[0] < high]
             if cut is None:
                 return
             term = found[-1][0]
-            yield from self.filed(term, span)
+            yield from self.filed([term], span)
             terms = (terms[0], term) if reverse else (past(term), terms[1])
             size = _next_size(size, cut)
 
-    def merged(self, walks: Iterable[Chunks]) -> Chunks:
-        """Several walks by address, as one."""
+    def _merged(self, walks: list[Chunks]) -> Chunks:
         rows = heapq.merge(*map(chain.from_iterable, walks))
         while chunk := list(islice(rows, self._first)):
             yield chunk
 
     def _chunks(
-        self, fetch: Callable[[Span, int], list[Row]], span: Span, reverse: bool = False
+        self, fetch: Callable[[Span, int, int], list[Row]], spans: list[Span], reverse: bool = False
     ) -> Chunks:
         size = self._first
-        while rows := fetch(span, size):
-            yield rows
-            if len(rows) < size:
-                return
-            span = (span[0], rows[-1][0]) if reverse else (after(rows[-1][0]), span[1])
-            size = _next_size(size, rows)
+        for span in spans:
+            while rows := fetch(span, self._now, size):
+                yield rows
+                if len(rows) < size:
+                    break
+                span = (span[0], rows[-1][0]) if reverse else (after(rows[-1][0]), span[1])
+                size = _next_size(size, rows)
 
 
 def _next_size(size: int, rows: list[Row]) -> int:

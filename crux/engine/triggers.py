@@ -12,7 +12,8 @@ from crux.engine import log
 from crux.engine.readset import ReadSet
 from crux.worker import Worker
 
-POLL_SECONDS = 0.01
+# Waking costs about 100 µs, so this keeps an idle watcher under 1% of a core.
+POLL_SECONDS = 0.014
 
 
 class Trigger:
@@ -23,7 +24,7 @@ class Trigger:
     def __init__(self, reads: ReadSet, position: int, wake: Callable[[], None]) -> None:
         self.reads = reads
         self.position = position
-        self.wake = wake
+        self.wake: Callable[[], None] | None = wake  # dropped once it is disarmed
         self.stems: set[bytes] = {_stem(*span) for span in reads.spans}
 
 
@@ -61,7 +62,7 @@ class Triggers:
         reads = trigger.reads
         with self._lock:
             if self._closed:
-                return trigger.wake()
+                return trigger.wake() if trigger.wake else None
             if not self._armed:
                 self._position = max(self._position, trigger.position)
                 self._furthest = max(self._furthest, self._position)
@@ -117,11 +118,16 @@ class Triggers:
             self._closed = True
             self._fire(list(self._armed))
 
+    def abandon(self) -> None:
+        """In a forked child, send the inherited queries to arm themselves anew."""
+        self._lock = threading.Lock()
+        self._fire(list(self._armed))
+
     def _poll(self) -> float | None:
-        with self._lock:
-            self._polling = bool(self._armed)
-            if not self._polling:
-                return None
+        if not self._armed:
+            with self._lock:
+                self._polling = bool(self._armed)
+                return POLL_SECONDS if self._polling else None
         if self._backend.head().position > self._position:
             snapshot = self._backend.snapshot()
             try:
@@ -151,13 +157,15 @@ class Triggers:
 
     def _fire(self, triggers: list[Trigger]) -> None:
         for trigger in triggers:
-            if self._remove(trigger):
-                trigger.wake()
+            wake = trigger.wake
+            if self._remove(trigger) and wake:
+                wake()
 
     def _remove(self, trigger: Trigger) -> bool:
         if trigger not in self._armed:
             return False
         self._armed.remove(trigger)
+        trigger.wake = None  # the heap of deadlines may hold the trigger for long yet
         for filed, names in (
             (self._by_address, trigger.reads.addresses),
             (self._by_stem, trigger.stems),
