@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -11,11 +11,13 @@ import apsw
 
 from crux import limits
 from crux.backends import Head, Record, Row, sqlite_file
+from crux.backends.sqlite_anchor import BUSY_READS, Anchor
 from crux.backends.sqlite_pool import Pool
 from crux.errors import Unavailable
 from crux.namespaces import Span
 
 _HEAD = "SELECT position, version, time, epoch FROM log ORDER BY position DESC LIMIT 1"
+_GET = "SELECT payload FROM records WHERE address = ?"
 _BEGIN_READ = f"BEGIN; {_HEAD}"
 _BEGIN_WRITE = f"BEGIN IMMEDIATE; {_HEAD}"
 _LIVE = "(deadline IS NULL OR deadline > ?)"
@@ -29,15 +31,17 @@ _JOIN = "SELECT CAST(group_concat(payload) AS BLOB) FROM ({})"
 _JOIN_FILED = _JOIN.format(_FILED)
 _JOIN_SCANNED = _JOIN.format(f"{_SCAN} ORDER BY address LIMIT +?")
 _ROWS_PER_INSERT = 64
+_COMMITS_BEFORE_GROWING = 50  # by then, slow syncs have cost what growing the log does
 
 
 class SqliteBackend:
     def __init__(self, path: str) -> None:
         self._path = path
         self._readers = Pool(path, cache_bytes=16 * limits.MIB)
-        self._writers = Pool(
-            path, cache_bytes=4 * limits.MIB
-        )  # apart, so that the writer's cache stays warm
+        self._writers = Pool(path, cache_bytes=4 * limits.MIB)  # apart, so its cache stays warm
+        self._anchors = Pool(path, cache_bytes=64 * limits.KIB)
+        self._anchor = Anchor(partial(_Transaction, self._anchors, path, _BEGIN_READ))
+        self._commits = 0
         try:
             with self._writing() as cursor:
                 self.id = sqlite_file.prepare(cursor.connection, path)
@@ -46,27 +50,22 @@ class SqliteBackend:
             raise
 
     def get(self, address: bytes) -> bytes | None:
-        cursor = self._readers.take()
-        try:
-            return cursor.execute("SELECT payload FROM records WHERE address = ?", (address,)).get  # type: ignore[no-any-return]
-        except sqlite_file.FAILURES as error:
-            raise sqlite_file.explain(error, self._path) from None
-        finally:
-            self._readers.give(cursor)
+        self._anchor.reads += 1
+        if self._anchor.reads == BUSY_READS:
+            self._anchor.drop()
+        return self._readers.one(_GET, (address,))  # type: ignore[no-any-return]
 
     def head(self) -> Head:
-        cursor = self._readers.take()
-        try:
-            return Head(*cursor.execute(_HEAD).get or ())
-        except sqlite_file.FAILURES as error:
-            raise sqlite_file.explain(error, self._path) from None
-        finally:
-            self._readers.give(cursor)
+        return Head(*self._readers.one(_HEAD) or ())
 
     def snapshot(self) -> "_Transaction":
         return _Transaction(self._readers, self._path, _BEGIN_READ)
 
     def write(self) -> "_Transaction":
+        self._commits += 1
+        if self._commits == _COMMITS_BEFORE_GROWING:
+            with self._writing() as cursor:
+                sqlite_file.grow_log(cursor.connection)
         return _Transaction(self._writers, self._path, _BEGIN_WRITE)
 
     def scrub(self) -> None:
@@ -88,8 +87,9 @@ class SqliteBackend:
                 cursor.connection.set_busy_handler(sqlite_file.wait_for_lock)
 
     def close(self) -> None:
-        self._readers.close()
-        self._writers.close()
+        self._anchor.close()
+        for pool in self._anchors, self._readers, self._writers:
+            pool.close()
 
     @contextmanager
     def _writing(self) -> Iterator[apsw.Cursor]:

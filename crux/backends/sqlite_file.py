@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from contextlib import suppress
 
 import apsw
 
@@ -12,6 +13,7 @@ from crux.errors import Corrupt, CruxError, Incompatible, StorageError, Unavaila
 FAILURES = apsw.Error, UnicodeDecodeError  # the second is how apsw meets damaged text
 
 APPLICATION_ID = int.from_bytes(b"Crux")
+_LOG_BYTES = 4 * limits.MIB  # SQLite starts the log over after 1,000 pages
 
 # Step n takes a file from format n to format n + 1. A released step never changes.
 MIGRATIONS = [
@@ -76,6 +78,23 @@ def prepare(connection: apsw.Connection, path: str) -> str:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
     return str(connection.execute("SELECT id FROM store").get)
+
+
+def grow_log(connection: apsw.Connection) -> None:
+    """Give the write-ahead log its working size at once, by a write that is rolled back.
+
+    A sync that lengthens a file must also commit the file system's journal, and takes twice as
+    long. Left alone, the first few hundred commits after every open would each do that.
+    """
+    with suppress(OSError, apsw.FullError, apsw.IOError):  # the real write will meet it too, or not
+        if (missing := _LOG_BYTES - os.path.getsize(connection.filename_wal)) > 0:
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                connection.execute("INSERT INTO store VALUES (zeroblob(?))", (missing,))
+                connection.cache_flush()
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
 
 
 def explain(error: Exception, path: str) -> CruxError:

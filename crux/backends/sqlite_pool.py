@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from typing import Any
 
 import apsw
 
@@ -57,6 +58,21 @@ class Pool:
         self._returned.append(cursor)
         if self._closed or len(self._returned) > _IDLE:
             self._close_returned(keep=0 if self._closed else _IDLE)
+
+    def one(self, sql: str, bindings: tuple[bytes, ...] = ()) -> Any:
+        """The one row that a statement finds, or None. `take` and `give` are inlined for `get`."""
+        try:
+            cursor = self._idle.pop()
+        except IndexError:
+            cursor = self.take()
+        try:
+            return cursor.execute(sql, bindings).get
+        except sqlite_file.FAILURES as error:
+            raise sqlite_file.explain(error, self._path) from None
+        finally:
+            self._returned.append(cursor)
+            if self._closed:
+                self._close_returned()
 
     def close(self) -> None:
         self._closed = True

@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.server import broadcast
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+from websockets.protocol import OPEN
 
 from crux import limits
 from crux.errors import Closed, CruxError, InvalidInput, ProtocolError, Unavailable
@@ -18,14 +20,17 @@ from crux.pending import Pending, deliver
 from crux.transports.protocol import messages
 from crux.transports.protocol.client_state import ClientState, Question
 
+try:
+    from uvloop import new_event_loop
+except ImportError:  # it has no build for Windows
+    from asyncio import new_event_loop  # type: ignore[assignment]
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 _SILENT_BEATS = 3
 
 _log = logging.getLogger("crux.client")
 _socket_log = logging.getLogger("crux.client.socket")
-_socket_log.setLevel(
-    logging.INFO
-)  # at debug level websockets logs frames, and the hello has the key
+_socket_log.setLevel(logging.INFO)  # at debug level it logs frames, and the hello has the key
 
 
 class Link:
@@ -41,8 +46,8 @@ class Link:
         self._trouble = "not connected yet"
         self._silent_beats = 0
         self._flush_due = False
-        self._loop = asyncio.new_event_loop()
-        self._outgoing = asyncio.Event()
+        self._loop = new_event_loop()
+        self._socket: ClientConnection | None = None
         self._opened: Pending | None = Pending().expect()
         self._main = self._loop.create_task(self._run())
         self._thread = threading.Thread(target=self._serve, name="crux-client", daemon=True)
@@ -64,7 +69,7 @@ class Link:
         if not self._flush_due:
             self._flush_due = True
             with suppress(RuntimeError):  # the loop has ended
-                self._loop.call_soon_threadsafe(self._outgoing.set)
+                self._loop.call_soon_threadsafe(self._flush)
 
     def stop(self) -> None:
         with suppress(RuntimeError):
@@ -143,17 +148,15 @@ class Link:
             with self.lock:
                 self.state.connected(welcome, time.time())
             self.writable = welcome.writable
-            self._outgoing.set()
+            self._socket = socket
+            self._flush()
             self._report_opening(None)
-            work = self._write(socket), self._read(socket), self._listen_for_life(welcome.heartbeat)
+            work = self._read(socket), self._listen_for_life(welcome.heartbeat)
             tasks = list(map(asyncio.create_task, work))
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            await asyncio.wait(tasks[1:], timeout=0)
-            # The reader goes first, since it may have been told why the socket closed.
-            for task in tasks[1], tasks[2], tasks[0]:
-                if task.done():
-                    task.result()
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
         finally:
+            self._socket = None
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -181,15 +184,13 @@ class Link:
                     raise body["error"].error() from None
             raise
 
-    async def _write(self, socket: ClientConnection) -> None:
-        while True:
-            await self._outgoing.wait()
-            self._outgoing.clear()
-            self._flush_due = False
-            while self.state.outbox:
-                with self.lock:
-                    frame = self.state.next_frame(time.time())
-                await socket.send(frame, text=True)
+    def _flush(self) -> None:
+        self._flush_due = False
+        while self.state.outbox and self._socket and self._socket.state is OPEN:
+            with self.lock:
+                frame = self.state.next_frame(time.time())
+            # It sends without a task. The socket's buffer holds only what callers are waiting on.
+            broadcast([self._socket], frame.decode())
 
     async def _read(self, socket: ClientConnection) -> None:
         while True:
@@ -198,7 +199,7 @@ class Link:
             with self.lock:
                 self.state.receive(frame)
             if self.state.outbox:
-                self._outgoing.set()
+                self._flush()
 
     async def _listen_for_life(self, heartbeat: float) -> None:
         self._silent_beats = 0

@@ -27,6 +27,7 @@ from crux.transports.server.connection import Connection, Shared
 from crux.transports.server.functions import Functions
 from crux.transports.server.listening import Listening
 from crux.transports.server.origins import Origins
+from crux.transports.server.outlet import outlet_of
 
 
 class Server:
@@ -123,13 +124,13 @@ class Server:
             await self.drain()
             if shared := self._shared:
                 self._shared = None
-                await self._functions.in_thread(shared.broadcaster.close)
+                await shared.broadcaster.close()
             self._functions.rest()
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._shared is None:
-            self._shared = Shared(self._functions, self._keyring, Broadcaster(self._store))
-        await Connection(self._shared, receive, send).serve()
+            self._shared = Shared(self._functions, self._keyring, Broadcaster(self._functions))
+        await Connection(self._shared, receive, send, outlet_of(scope)).serve()
 
     async def _call(self, request: Request) -> Response:
         return await http.call(request, self._functions, self._keyring)

@@ -1,62 +1,68 @@
 """Keeps every subscription current, in rounds. A round reads one snapshot, so all results agree."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 
 from crux.backends import Reader
 from crux.engine import log
-from crux.engine.local import LocalStore
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger
-from crux.errors import Closed
+from crux.errors import Closed, CruxError
 from crux.transports.protocol.subscriptions import State
-from crux.transports.server.functions import Bound, fault
-from crux.worker import Worker
+from crux.transports.server.functions import Bound, Functions, fault
 
-Listener = Callable[["Query"], None]
+# Told of a query's new state. What it returns is called once, after all of the round's news.
+Listener = Callable[["Query"], Callable[[], None] | None]
+
+_IN_PLACE = 32  # this many point reads take less time than the hop to a thread and back
+_RETRY_SECONDS = 1.0
 
 
 class Query:
     """One evaluation, shared by all who subscribe to the same thing."""
 
-    __slots__ = ("bound", "identity", "latest", "listeners", "name", "state", "trigger")
+    __slots__ = ("bound", "identity", "listeners", "name", "state", "trigger")
 
     def __init__(self, name: str, bound: Bound, identity: Hashable) -> None:
         self.name = name
         self.bound = bound
         self.identity = identity
         self.listeners: set[Listener] = set()
-        self.latest: State | None = None  # the round's thread has this one
-        self.state: State | None = None  # and the event loop this one
+        self.state: State | None = None
         self.trigger: Trigger | None = None
 
 
 class Broadcaster:
-    """Its methods are for the event loop. Rounds run on a thread, as a query may be slow."""
+    """Its methods are for the event loop."""
 
-    def __init__(self, store: LocalStore) -> None:
+    def __init__(self, functions: Functions) -> None:
         self.position = ""
-        self._store = store
+        self._functions = functions
+        self._store = functions.store
         self._loop = asyncio.get_running_loop()
         self._queries: dict[Hashable, Query] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # a commit on any thread marks queries
         self._dirty: set[Query] = set()
-        self._waiting: list[Callable[[], None]] = []
-        self._unpublished = 0  # rounds that have begun and not yet reached the loop
-        self._worker = Worker("crux-broadcast", self._round)
+        self._joining: list[tuple[Query, Listener]] = []
+        self._waiting: list[asyncio.Event] = []
+        self._due = asyncio.Event()
+        self._busy = False
+        self._closed = False
+        self._task = asyncio.create_task(self._run())
 
     def subscribe(self, name: str, bound: Bound, listener: Listener) -> Query:
         """Call `listener` on each new state, the first of them no older than this moment."""
         identity = bound.identity()
         if (query := self._queries.get(identity)) is None:
             query = self._queries[identity] = Query(name, bound, identity)
-            query.listeners.add(listener)
             self._mark(query)
-        else:
-            query.listeners.add(listener)
-            self._after_round(lambda: listener(query) if listener in query.listeners else None)
+        query.listeners.add(listener)
+        self._joining.append((query, listener))
+        self._due.set()
         return query
 
     def unsubscribe(self, query: Query, listener: Listener) -> None:
@@ -68,52 +74,69 @@ class Broadcaster:
 
     async def current(self, *, own_writes_only: bool = False) -> None:
         """Return once listeners have heard of every commit so far, or of this process's."""
-        with self._lock:
-            if own_writes_only and not (self._dirty or self._unpublished or self._waiting):
-                return
-        done = asyncio.Event()
-        self._after_round(done.set)
+        if own_writes_only and not (self._dirty or self._busy or self._due.is_set()):
+            return
+        self._waiting.append(done := asyncio.Event())
+        self._due.set()
         await done.wait()
 
-    def close(self) -> None:
-        self._worker.stop()
+    async def close(self) -> None:
+        self._closed = True
+        self._due.set()
+        await self._task
 
     def _mark(self, query: Query) -> None:
         with self._lock:
+            first = not self._dirty
             self._dirty.add(query)
-        self._worker.ring()
+        if first:
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(self._due.set)
 
-    def _after_round(self, callback: Callable[[], None]) -> None:
-        with self._lock:
-            self._waiting.append(callback)
-        self._worker.ring()
-
-    def _round(self) -> None:
-        store, position, changed = self._store, self.position, []
-        with self._lock:
+    async def _run(self) -> None:
+        while await self._due.wait() and not self._closed:
+            self._due.clear()
             waiting, self._waiting = self._waiting, []
-            self._unpublished += 1
-        try:
-            snapshot = store.backend.snapshot()
+            joining, self._joining = self._joining, []
+            self._busy = True
             try:
-                now = store.clock.now(snapshot.head.time)
-                store.triggers.catch_up(snapshot, now)  # whatever is not dirty now holds here too
-                with self._lock:
-                    dirty, self._dirty = self._dirty, set()
-                position = log.position_text(store.id, snapshot.head.position)
-                for query in dirty:
-                    if query.listeners and (state := self._evaluate(query, snapshot, now)):
-                        changed.append((query, state))
-            finally:
-                snapshot.close()
-        except Closed:
-            pass
+                self._publish(await self._round(), joining)
+            except Closed:
+                pass
+            except CruxError:
+                logging.getLogger("crux.server").exception("subscriptions cannot be read")
+                self._joining += joining
+                self._loop.call_later(_RETRY_SECONDS, self._due.set)
+            self._busy = False
+            for done in waiting:
+                done.set()
+
+    async def _round(self) -> list[tuple[Query, State]]:
+        """Evaluate what is out of date, and give the queries whose results have changed."""
+        store = self._store
+        snapshot = store.backend.snapshot()
+        try:
+            now = store.clock.now(snapshot.head.time)
+            store.triggers.catch_up(snapshot, now)  # whatever is not dirty now holds here too
+            with self._lock:
+                dirty, self._dirty = self._dirty, set()
+
+            def evaluate() -> list[tuple[Query, State]]:
+                states = ((q, self._evaluate(q, snapshot, now)) for q in dirty if q.listeners)
+                return [(query, state) for query, state in states if state]
+
+            if len(dirty) <= _IN_PLACE and all(query.bound.quick for query in dirty):
+                changed = evaluate()
+            else:
+                changed = await self._functions.in_thread(evaluate, "round")
+            self.position = log.position_text(store.id, snapshot.head.position)
+            return changed
         finally:
-            self._loop.call_soon_threadsafe(self._publish, position, changed, waiting)
+            snapshot.close()
 
     def _evaluate(self, query: Query, reader: Reader, now: int) -> State | None:
         """The query's new state, if it has one."""
-        store, previous = self._store, query.latest
+        store, previous = self._store, query.state
         transaction = LocalTransaction(store, writable=False)
         transaction.start((reader, now))
         try:
@@ -125,20 +148,14 @@ class Broadcaster:
         store.triggers.arm(query.trigger)
         if not query.listeners:  # the last one left meanwhile
             store.triggers.disarm(query.trigger)
-        if previous and previous.outcome == outcome:
-            return None
-        query.latest = State(outcome, previous)
-        return query.latest
+        return None if previous and previous.outcome == outcome else State(outcome, previous)
 
     def _publish(
-        self, position: str, changed: list[tuple[Query, State]], waiting: list[Callable[[], None]]
+        self, changed: list[tuple[Query, State]], joining: list[tuple[Query, Listener]]
     ) -> None:
-        self.position = position
         for query, state in changed:
             query.state = state
-            for listener in query.listeners:
-                listener(query)
-        for callback in waiting:
-            callback()
-        with self._lock:
-            self._unpublished -= 1
+        afterwards = [listener(query) for query, _ in changed for listener in query.listeners]
+        afterwards += [listener(q) for q, listener in joining if listener in q.listeners]
+        for finish in filter(None, dict.fromkeys(afterwards)):
+            finish()

@@ -1,7 +1,7 @@
 """One client's websocket."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +30,7 @@ from crux.transports.protocol.subscriptions import State, Subscriptions
 from crux.transports.server.broadcaster import Broadcaster, Listener, Query
 from crux.transports.server.functions import Functions, StoreCall, fault
 from crux.transports.server.leases import Lease, Leases
+from crux.transports.server.outlet import Outlet
 
 _SILENT_BEATS = 3
 _READS_AT_ONCE = 16  # each holds its result until that is sent
@@ -56,10 +57,11 @@ class _Refusal:
 class Connection:
     """One task reads frames and starts a task for each call. `serve` itself sends the updates."""
 
-    def __init__(self, shared: Shared, receive: Receive, send: Send) -> None:
+    def __init__(self, shared: Shared, receive: Receive, send: Send, outlet: Outlet | None) -> None:
         self._shared = shared
         self._receive = receive
         self._send = send
+        self._outlet = outlet
         self._loop = asyncio.get_running_loop()
         self._key = Key("", "")
         self._subscriptions = Subscriptions()
@@ -303,7 +305,8 @@ class Connection:
         except Exception as error:
             if len(self._subscriptions.due) > 2 * limits.SUBSCRIPTIONS:
                 return self._end(LimitExceeded("too many refused subscriptions have gone unread"))
-            return self._changed(id, _Refusal(State(fault(error, message.function))))
+            self._subscriptions.due[id] = _Refusal(State(fault(error, message.function)))
+            return self._wake()
         listener = partial(self._changed, id)
         query = self._shared.broadcaster.subscribe(message.function, bound, listener)
         self._queries[id] = query, listener
@@ -314,11 +317,18 @@ class Connection:
         if entry := self._queries.pop(id, None):
             self._shared.broadcaster.unsubscribe(*entry)
 
-    def _changed(self, id: int, query: Query | _Refusal) -> None:
+    def _changed(self, id: int, query: Query) -> Callable[[], None]:
         self._subscriptions.due[id] = query
-        self._wake()
+        return self._offer
 
     # Sending
+
+    def _offer(self) -> None:
+        """Send the update now if the socket will take it, and otherwise leave it to `serve`."""
+        if self._ended or not (self._outlet and self._outlet.ready) or self._sending.locked():
+            self._wake()
+        elif frame := self._subscriptions.frame(self._shared.broadcaster.position):
+            self._outlet.send_now(frame)
 
     def _wake(self) -> None:
         if not self._news.done():

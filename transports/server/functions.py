@@ -73,7 +73,7 @@ class Functions:
         self.named = {**(app.functions if app else {}), **_key_functions(store).functions}
         for function in self.named.values():
             function.model  # noqa: B018 - a bad annotation stops the start, not the first call
-        self._threads: dict[Kind, ThreadPoolExecutor] = {}
+        self._threads: dict[str, ThreadPoolExecutor] = {}
 
     def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:
         if kind := BUILT_IN.get(name):
@@ -88,7 +88,7 @@ class Functions:
             raise PermissionDenied(f"the key {shown(key.name)} is read-only, and {name} may write")
         return _NamedCall(self, function, key, bytes(args))
 
-    def in_thread(self, work: Callable[[], R], kind: Kind = "query") -> "asyncio.Future[R]":
+    def in_thread(self, work: Callable[[], R], kind: str = "query") -> "asyncio.Future[R]":
         # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
         if kind not in self._threads:
             self._threads[kind] = ThreadPoolExecutor(_THREADS, f"crux-{kind}")

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from crux import limits
 from crux.errors import Unavailable
+from crux.transports.server.outlet import Outlet
 
 
 class Listening:
@@ -32,6 +33,7 @@ class Listening:
                 access_log=False,
                 proxy_headers=False,
                 server_header=False,
+                ws=Outlet,
                 ws_max_size=limits.FRAME_BYTES,
                 ws_per_message_deflate=False,  # it would cost each connection 100 KB and a copy
                 ws_ping_interval=None,  # the protocol has its own, which a browser can see
