@@ -26,13 +26,11 @@ from benchmarks.stores import Load, load_crux, load_langgraph, loaded
 def open_store(run: Run) -> list[Line]:
     """Resident memory of a whole fresh process, Python included, that has a store open.
 
-    First after one get. Then after 20,000 gets across the store, 200 writes and a page; that figure
-    leaves out pages mapped from files, which are the system's cache, and the next one has them in.
+    First after one get. Then after 20,000 gets across the store, 200 writes and a page.
     """
 
     def lines(count: int, systems: dict[str, Load]) -> list[Line]:
         used: Figures = {}
-        mapped: Figures = {}
 
         def measure(name: str) -> float:
             path = loaded(run, systems[name], count)
@@ -40,7 +38,7 @@ def open_store(run: Run) -> list[Line]:
                 expect(child.ask("open")[1], corpus.document(0))
                 opened = resident(child.process.pid)
                 child.ask(f"use {count}")
-                used[name], mapped[name] = allocated(child.process.pid), resident(child.process.pid)
+                used[name] = resident(child.process.pid)
             return opened
 
         opened = run.compare({name: partial(partial, measure, name) for name in systems}, rounds=0)
@@ -48,7 +46,6 @@ def open_store(run: Run) -> list[Line]:
         return [
             Line(f"{work}, open", Unit.BYTES, opened, [Under(60e6)]),
             Line(f"{work}, in use", Unit.BYTES, used, [Under(60e6)]),
-            Line(f"{work}, in use, with mapped files", Unit.BYTES, mapped),
         ]
 
     return [

@@ -60,9 +60,8 @@ def _backend(name: str, create: bool) -> Backend:
         return MemoryBackend()
     from crux.backends.sqlite import SqliteBackend
 
-    path = os.path.abspath(
-        os.path.expanduser(name)
-    )  # connections open later, perhaps after a chdir
+    # Absolute, since connections open later, perhaps after a chdir.
+    path = os.path.abspath(os.path.expanduser(name))
     if not create and not os.path.exists(path):
         raise NotFound(f"there is no store at {path}")
     return SqliteBackend(path)

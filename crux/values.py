@@ -14,6 +14,18 @@ from crux.errors import InvalidInput, LimitExceeded, shown
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
+
+def _nested(levels: int) -> Any:
+    scalar = bool | int | float | str | None
+    inner: Any = scalar
+    for _ in range(levels):
+        inner = scalar | list[inner] | dict[str, inner]
+    return inner
+
+
+# Most values pass this, which proves them within the nesting limit at no extra cost.
+_decode_shallow = msgspec.json.Decoder(_nested(7)).decode
+
 Trail = tuple[str | int, ...]
 
 
@@ -25,9 +37,11 @@ def encode_object(value: object, what: str = "value", *, times: bool = False) ->
         encoded = _encode(value)
         if len(encoded) > limits.DOCUMENT_BYTES:
             raise _too_large(encoded, what)
-        if type(value) is dict and _decode(encoded) == value:
-            if encoded.count(b"{") + encoded.count(b"[") > limits.NESTING:
-                _check_nesting(value, what)
+        try:
+            copy = _decode_shallow(encoded)
+        except msgspec.ValidationError:
+            _check_nesting(copy := _decode(encoded), what)
+        if type(value) is dict and copy == value:
             return encoded
     except (TypeError, ValueError, RecursionError, OverflowError):
         pass
@@ -105,7 +119,7 @@ def _too_large(encoded: bytes, what: str) -> LimitExceeded:
     )
 
 
-def _check_nesting(value: dict[str, Any], what: str) -> None:
+def _check_nesting(value: Any, what: str) -> None:
     level: list[Any] = [value]
     for _ in range(limits.NESTING):
         level = [
