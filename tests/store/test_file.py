@@ -197,6 +197,26 @@ def test_a_migration_that_fails_leaves_the_old_format_whole(path, monkeypatch):
         assert store.count() == 1
 
 
+def test_a_run_of_gets_sees_each_write_of_another_store_and_lets_it_erase(path):
+    with crux.open(path) as reader, crux.open(path) as writer:
+        for n in range(20):
+            writer.set("a", {"n": n})
+            assert {reader.get("a").value["n"] for _ in range(600)} == {n}
+        assert writer.erase() == 1
+        assert reader.get("a") is None
+
+
+def test_the_log_grows_in_one_step_and_leaves_the_store_as_it_was(path):
+    with crux.open(path) as store:
+        id = store.position()[:8]
+        for n in range(60):
+            store.set(str(n), {})
+        assert path.with_name("store.db-wal").stat().st_size >= 4 * 2**20
+    assert path.stat().st_size < 100_000
+    with crux.open(path) as store:
+        assert (store.count(), store.position()[:8]) == (60, id)
+
+
 def test_rewriting_one_document_keeps_the_files_bounded(path):
     with crux.open(path) as store, store.watch(lambda tx: tx.get("a")) as idle:
         idle.next()
