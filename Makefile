@@ -30,10 +30,10 @@ clean:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install -q --group dev
+	$(BIN)/python -m pip install -q -e '.[all]' --group dev
 	touch $@
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -e . -r benchmarks/requirements.txt
+	.venv-bench/bin/python -m pip install -q -e '.[embed]' -r benchmarks/requirements.txt
 	touch $@

@@ -4,11 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from crux.documents import Change, Doc, Index, Page
+from crux.embedding.embedder import Embedder
+from crux.embedding.openai import OpenAIEmbedder
 from crux.errors import (
     Closed,
     Conflict,
     Corrupt,
     CruxError,
+    EmbedderFailed,
     FunctionFailed,
     Incompatible,
     InvalidInput,
@@ -21,12 +24,14 @@ from crux.errors import (
     Unauthenticated,
     Unavailable,
     UsageError,
+    WrongEmbedder,
 )
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
 from crux.namespaces import Block
 from crux.opening import aopen, open
+from crux.search.hits import Explanation, Hit
 from crux.store import CruxStore
 from crux.writes import Delete, Patch, Set, Touch
 
@@ -56,8 +61,12 @@ __all__ = [
     "CruxStore",
     "Delete",
     "Doc",
+    "Embedder",
+    "EmbedderFailed",
+    "Explanation",
     "Feed",
     "FunctionFailed",
+    "Hit",
     "Incompatible",
     "Index",
     "InvalidInput",
@@ -66,6 +75,7 @@ __all__ = [
     "LimitExceeded",
     "LivePages",
     "NotFound",
+    "OpenAIEmbedder",
     "OutcomeUnknown",
     "Page",
     "Patch",
@@ -79,6 +89,7 @@ __all__ = [
     "Unavailable",
     "UsageError",
     "Watch",
+    "WrongEmbedder",
     "aopen",
     "open",
 ]

@@ -58,7 +58,8 @@ class Doc(
         ]
 
     def __repr__(self) -> str:
-        return f"Doc({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
+        return f"{type(self).__name__}({fields})"
 
 
 class Page(Struct, Generic[T], frozen=True):

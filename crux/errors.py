@@ -2,7 +2,8 @@
 
 CruxError
 ├── InvalidInput          an argument or value that Crux cannot take
-│   └── LimitExceeded     ... because it is past a stated limit
+│   ├── LimitExceeded     ... because it is past a stated limit
+│   └── WrongEmbedder     ... because the stored vectors come from another model
 ├── UsageError            a call that is not allowed where it was made
 │   └── Closed            ... because the store, watch or transaction has ended
 ├── NotFound              no such document, function, key or file
@@ -10,6 +11,7 @@ CruxError
 ├── PermissionDenied      the key does not allow it
 │   └── Unauthenticated   ... because it is missing, unknown or revoked
 ├── Unavailable           the store cannot be reached now; nothing was written
+│   └── EmbedderFailed    ... because its embedder raised, or cannot be loaded
 ├── OutcomeUnknown        a write may or may not have been applied
 ├── FunctionFailed        a named function raised on the server
 ├── ProtocolError         the other side sent something that is not the protocol
@@ -31,6 +33,10 @@ class InvalidInput(CruxError):
 
 class LimitExceeded(InvalidInput):
     code = "limit_exceeded"
+
+
+class WrongEmbedder(InvalidInput):
+    code = "wrong_embedder"
 
 
 class UsageError(CruxError):
@@ -59,6 +65,10 @@ class Unauthenticated(PermissionDenied):
 
 class Unavailable(CruxError):
     code = "unavailable"
+
+
+class EmbedderFailed(Unavailable):
+    code = "embedder_failed"
 
 
 class OutcomeUnknown(CruxError):

@@ -1,9 +1,11 @@
 """The one definition of what a filter matches. Indexes and pushdown only narrow its candidates."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from crux import limits
 from crux.errors import InvalidInput, LimitExceeded, shown
@@ -16,8 +18,22 @@ _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $exists $contains $prefix $not"
 
 
+class Condition(Struct, eq=False):
+    """A test of one field. If it has sort bytes to be `among` or `within`, those decide it too."""
+
+    field: str
+    test: Test
+    among: set[bytes] | None = None
+    within: Span | None = None
+
+
+class Join(Struct):
+    kind: Literal["all", "any", "none"]
+    parts: "list[Condition | Join]"
+
+
 class Filter:
-    """A checked filter: `matches(value)`, and what must hold of every match, for narrowing.
+    """A checked filter: its `tree`, `matches(value)`, and what holds of every match, for narrowing.
 
     `choices` and `bounds` give, by field, the sort bytes that a match is among or between. `needle`
     occurs in the stored form of every match. With `only_choices`, the choices are all it asks.
@@ -28,39 +44,41 @@ class Filter:
         self.bounds: dict[str, Span] = {}
         self.needle = b""
         self.only_choices = True
+        self.fields: frozenset[str] = frozenset()
         self._conditions = 0
-        self.matches = self._clauses(spec, required=True)
+        self.tree = self._clauses(spec, required=True)
+        self.matches = _predicate(self.tree)
 
-    def _clauses(self, spec: object, *, required: bool) -> Test:
+    def _clauses(self, spec: object, *, required: bool) -> Condition | Join:
         """`required` is true where failing these clauses fails the whole filter."""
         if not isinstance(spec, dict):
             raise InvalidInput(f"a filter must be an object, not {shown(spec)}")
         return _all([self._clause(name, operand, required) for name, operand in spec.items()])
 
-    def _clause(self, name: str, operand: Any, required: bool) -> Test:
+    def _clause(self, name: str, operand: Any, required: bool) -> Condition | Join:
         self._count()
         self.only_choices &= name not in ("$not", "$or")
         if name == "$not":
-            return _not(self._clauses(_not_empty(operand, name), required=False))
+            return Join("none", [self._clauses(_not_empty(operand, name), required=False)])
         if name in ("$and", "$or"):
             if not isinstance(operand, list) or (name == "$and" and not operand):
                 raise InvalidInput(f"{name} takes a list of filters, not {shown(operand)}")
             required = required and name == "$and"
-            tests = [self._clauses(_not_empty(part, name), required=required) for part in operand]
-            return _all(tests) if name == "$and" else lambda value: any(t(value) for t in tests)
+            parts = [self._clauses(_not_empty(part, name), required=required) for part in operand]
+            return _all(parts) if name == "$and" else Join("any", parts)
         if name.startswith("$"):
             raise InvalidInput(
                 f"unknown filter operator {shown(name)}; expected a field, $and, $or or $not"
             )
-        read, test = field_reader(name), self._operators(name, operand, required)
-        return lambda value: test(read(value))
+        self.fields |= {name}
+        return self._operators(name, operand, required)
 
-    def _operators(self, field: str, spec: Any, required: bool) -> Test:
+    def _operators(self, field: str, spec: Any, required: bool) -> Condition | Join:
         if not (isinstance(spec, dict) and any(name.startswith("$") for name in spec)):
             spec = {"$eq": spec}
         return _all([self._operator(field, op, operand, required) for op, operand in spec.items()])
 
-    def _operator(self, field: str, op: str, operand: Any, required: bool) -> Test:
+    def _operator(self, field: str, op: str, operand: Any, required: bool) -> Condition | Join:
         def need(kind: str, *types: type) -> None:
             if type(operand) not in types:
                 raise InvalidInput(f"{op} on {shown(field)} takes {kind}, not {shown(operand)}")
@@ -71,13 +89,14 @@ class Filter:
                 need("a list", list)
             options = operand if op in ("$in", "$nin") else [operand]
             wanted = set(map(sort_bytes, options))
+            among = Condition(field, lambda found: sort_bytes(found) in wanted, among=wanted)
             if op in ("$ne", "$nin"):
-                return lambda found: sort_bytes(found) not in wanted
+                return Join("none", [among])
             if required:
                 self.choices[field] = sorted(wanted.intersection(self.choices.get(field, wanted)))
                 if len(options) == 1:
                     self.needle = max(self.needle, _needle(field, options[0]), key=len)
-            return lambda found: sort_bytes(found) in wanted
+            return among
         if op in _RANGES:
             need("a number, a string or a datetime", int, float, str)
             edge = sort_bytes(operand)
@@ -86,26 +105,22 @@ class Filter:
             low, high = (cut, high) if op in ("$gt", "$gte") else (low, cut)
             if required:
                 self._bound(field, (low, high))
-            return lambda found: low <= sort_bytes(found) < high
+            return Condition(field, lambda v: low <= sort_bytes(v) < high, within=(low, high))
         if op == "$prefix":
             need("a string", str)
             # A timestamp sorts by its instant, so not always under the text that it starts with.
-            if required and not operand[:1].isdigit():
-                self._bound(field, starting_with(text_bytes(operand)))
-            return lambda found: type(found) is str and found.startswith(operand)
+            span = None if operand[:1].isdigit() else starting_with(text_bytes(operand))
+            if required and span:
+                self._bound(field, span)
+            return Condition(field, lambda v: type(v) is str and v.startswith(operand), within=span)
         if op == "$contains":
-            member = sort_bytes(operand)
-            return lambda found: (
-                member in map(sort_bytes, found)
-                if type(found) is list
-                else type(found) is str and type(operand) is str and operand in found
-            )
+            return Condition(field, partial(_contains, operand, sort_bytes(operand)))
         if op == "$exists":
             need("true or false", bool)
-            return lambda found: (found is not MISSING) is operand
+            return Condition(field, lambda found: (found is not MISSING) is operand)
         if op == "$not":
             self._count()
-            return _not(self._operators(field, operand, required=False))
+            return Join("none", [self._operators(field, operand, required=False)])
         raise InvalidInput(
             f"unknown filter operator {shown(op)} on {shown(field)}; expected one of {_OPERATORS}"
         )
@@ -139,9 +154,22 @@ def _not_empty(spec: object, op: str) -> object:
     return spec
 
 
-def _all(tests: list[Test]) -> Test:
-    return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
+def _contains(operand: Any, member: bytes, found: Any) -> bool:
+    if type(found) is list:
+        return member in map(sort_bytes, found)
+    return type(found) is str and type(operand) is str and operand in found
 
 
-def _not(test: Test) -> Test:
-    return lambda value: not test(value)
+def _all(parts: list[Condition | Join]) -> Condition | Join:
+    return parts[0] if len(parts) == 1 else Join("all", parts)
+
+
+def _predicate(part: Condition | Join) -> Test:
+    if isinstance(part, Condition):
+        read, test = field_reader(part.field), part.test
+        return lambda value: test(read(value))
+    tests = list(map(_predicate, part.parts))
+    if part.kind == "all":
+        return lambda value: all(test(value) for test in tests)
+    wanted = part.kind == "any"
+    return lambda value: any(test(value) for test in tests) is wanted

@@ -118,6 +118,11 @@ def namespace_at(path: Path) -> Namespace:
     return Namespace(path)
 
 
+def start_of(address: bytes) -> bytes:
+    """The `start` of an address's namespace. A key has no NUL, and the root's plane is one."""
+    return address[: address.rfind(b"\0") + 2]
+
+
 def locate(address: bytes) -> tuple[Namespace, str]:
     """The namespace and key at an address."""
     # Only a marker can follow a NUL, except within a block segment, where an id does.

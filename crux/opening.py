@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable
+from typing import Literal
 
 from crux import limits
 from crux.backends import Backend
 from crux.clock import Clock
+from crux.embedding.choice import Embed, embedder_for
 from crux.engine.local import LocalStore
 from crux.errors import InvalidInput, NotFound, shown
 from crux.store import CruxStore
@@ -18,36 +20,57 @@ _SWEEP_SECONDS = 10.0
 def open(
     target: str | os.PathLike[str] = ":memory:",
     *,
+    embed: Embed | Literal[False] | None = None,
     key: str | None = None,
     timeout: float = 30.0,
     create: bool = True,
     clock: Callable[[], float] | None = None,
     history: int = limits.HISTORY,
     sweep_every: float | None = _SWEEP_SECONDS,
+    search_memory: int = limits.SEARCH_MEMORY,
 ) -> CruxStore:
     """Open a file, ":memory:", or a server's "ws://host:port".
+
+    `embed` makes vectors of texts: "local", "local:FOLDER", "openai:MODEL", or a function. By
+    default it is the one that the store remembers, or a server's own; False is none.
 
     For a server: `key` is its key, by default the CRUX_KEY variable, and `timeout` is how many
     seconds a call waits for a lost connection to come back.
 
     For the others: `create=False` refuses a file that does not exist, `clock` replaces `time.time`,
     `history` is how many changes the feed keeps, and `sweep_every` is the seconds between removals
-    of expired documents and old history (None: only on `sweep()`).
+    of expired documents and old history (None: only on `sweep()`). `search_memory` is the
+    bytes that search indexes may take.
     """
     if not isinstance(target, str | os.PathLike) or not (name := os.fspath(target)) or "\0" in name:
         raise InvalidInput(f"expected a path, a URL or ':memory:', not {shown(target)}")
+    embedder = embed if embed is None or embed is False else embedder_for(embed)
     if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", name):
-        if (clock, history, sweep_every) != (None, limits.HISTORY, _SWEEP_SECONDS):
-            raise InvalidInput("clock, history and sweep_every are for the server to set")
-        return _opener(url[1].lower())(name, key=key, timeout=timeout)
+        defaults = None, limits.HISTORY, _SWEEP_SECONDS, limits.SEARCH_MEMORY
+        if (clock, history, sweep_every, search_memory) != defaults or embed is False:
+            raise InvalidInput(
+                "clock, history, sweep_every, search_memory and embed=False are for a server to set"
+            )
+        remote = _opener(url[1].lower())(name, key=key, timeout=timeout)
+        return remote.with_embedder(embedder) if embedder else remote
     if key is not None:
         raise InvalidInput(f"a key is for a server, but {shown(name)} does not start with ws://")
     if type(history) is not int or history < 1:
         raise InvalidInput(f"history must be a number of changes from 1 up, not {shown(history)}")
     if sweep_every is not None and not (isinstance(sweep_every, int | float) and sweep_every > 0):
         raise InvalidInput(f"sweep_every must be seconds or None, not {shown(sweep_every)}")
-    backend = _backend(name, create)
-    return CruxStore(LocalStore(backend, Clock(clock), history=history, sweep_every=sweep_every))
+    if type(search_memory) is not int or search_memory < 1:
+        raise InvalidInput(f"search_memory must be a number of bytes, not {shown(search_memory)}")
+    return CruxStore(
+        LocalStore(
+            _backend(name, create),
+            Clock(clock),
+            history=history,
+            sweep_every=sweep_every,
+            embedder=embedder,
+            search_memory=search_memory,
+        )
+    )
 
 
 aopen = threaded(open)

@@ -22,6 +22,15 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True):
     returns: ClassVar[Any]
     mutates: ClassVar[bool] = False
 
+    @property
+    def embeds(self) -> bool:
+        """Whether an embedder has work to do on it."""
+        return False
+
+    def reaches(self) -> list[Path]:
+        """The namespaces whose subtrees it stays within, as paths from the one that is asked."""
+        return [()]
+
 
 class Get(Request):
     """Read one document, or null."""

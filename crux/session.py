@@ -3,11 +3,12 @@
 import atexit
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextvars import ContextVar
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Protocol, TypeAlias
 
+from crux.chores import Chores
 from crux.deferred import Deferred
 from crux.errors import Closed, Stale, Unavailable, UsageError
 from crux.namespaces import Namespace
@@ -50,15 +51,42 @@ class Session(ABC):
     def root(self, wanted: str) -> "Root":
         raise UsageError(f"{wanted} cannot be used inside mutate, query or watch")
 
+    @property
+    @abstractmethod
+    def home(self) -> "Root": ...
+
+    def embedded(self, embedder: object) -> dict[str, bytes]:
+        """The vectors, by passage, that an embedder need not make again for this session."""
+        return {}
+
+    def tend(self, name: Hashable, work: Callable[[], None]) -> bool:
+        """Do upkeep that writes: now and return True, or if that is not allowed here, soon."""
+        home = self.home
+        if home.writable and self is home and not home._around(False):
+            work()
+            return True
+        if home.writable:
+            home._chores.add(name, work)
+        return False
+
 
 class Transaction(Session):
     """Reads from one snapshot, and holds writes back. Any step may raise Stale."""
 
-    def __init__(self, *, writable: bool) -> None:
+    def __init__(self, home: "Root", *, writable: bool) -> None:
+        self._home = home
+        self._embedded: dict[object, dict[str, bytes]] = {}  # kept from one attempt to the next
         self.writable = writable
         self.deferred: list[Function] = []
         self.steps = 0  # the write requests that stand
         self.open = True
+
+    @property
+    def home(self) -> "Root":
+        return self._home
+
+    def embedded(self, embedder: object) -> dict[str, bytes]:
+        return self._embedded.setdefault(embedder, {})
 
     def run(self, namespace: Namespace, request: Request) -> Any:
         if not self.open:
@@ -116,7 +144,12 @@ class Root(Session):
     def __init__(self) -> None:
         self.closed = False
         self._deferred = Deferred(self)
+        self._chores = Chores()
         _open.add(self)
+
+    @property
+    def home(self) -> "Root":
+        return self
 
     def root(self, wanted: str) -> "Root":
         return self
@@ -208,6 +241,7 @@ class Root(Session):
             self._deferred.close()
             self.closed = True
             self.shut_down()
+            self._chores.close()
 
     def check_open(self) -> None:
         if self.closed:
@@ -218,7 +252,7 @@ class Root(Session):
 
     def after_fork(self, *, child: bool) -> None:
         if child:
-            self._deferred = Deferred(self)
+            self._deferred, self._chores = Deferred(self), Chores()
 
     @abstractmethod
     def answer(self, namespace: Namespace, request: Request) -> Any: ...

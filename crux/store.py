@@ -1,26 +1,42 @@
 """CruxStore: the one interface to a store, a namespace of it, and a transaction on it."""
 
 import builtins
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from crux import requests, typed
+from crux import batches, requests, typed
+from crux.batches import PerKey
 from crux.documents import Doc, Index, Page, T
+from crux.embedding import steps as embedding
+from crux.embedding.choice import Embed, embedder_for
+from crux.embedding.embedder import Embedder
 from crux.errors import InvalidInput, UsageError, shown
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
 from crux.namespaces import Block, Namespace, Path, Segment, namespace_at
 from crux.schemas import Schema, schema_for
+from crux.search.hits import Found, Hit
+from crux.search.requests import KEYWORD_WEIGHT, Mode, Progress, Reembed, Search
 from crux.session import Function, Session
-from crux.twins import awaited, threaded
+from crux.twins import awaited, in_thread, threaded
 from crux.writes import Batch, Delete, Patch, Set, Touch, Ttl
 
 R = TypeVar("R")
 M = TypeVar("M")
 
 Filter: TypeAlias = Mapping[str, Any]
+Text: TypeAlias = str | Sequence[str]
+Vector: TypeAlias = Any  # a list or an array of numbers, or several such
 Guard: TypeAlias = Callable[[Path, requests.Request], None]
 
 
@@ -31,7 +47,7 @@ class CruxStore(Generic[T]):
     among threads; a transaction's `tx` belongs to its function.
     """
 
-    __slots__ = ("_guard", "_namespace", "_schema", "_session")
+    __slots__ = ("_embedder", "_guard", "_namespace", "_schema", "_session")
 
     def __init__(
         self,
@@ -39,11 +55,13 @@ class CruxStore(Generic[T]):
         namespace: Namespace | None = None,
         schema: Schema | None = None,
         guard: Guard | None = None,
+        embedder: Embedder | None = None,
     ) -> None:
         self._session = session
         self._namespace = namespace or namespace_at(())
         self._schema = schema
         self._guard = guard
+        self._embedder = embedder
 
     def __repr__(self) -> str:
         return f"<CruxStore {self.path!r}{f' of {self._schema.name}' if self._schema else ''}>"
@@ -61,16 +79,22 @@ class CruxStore(Generic[T]):
             inner = namespace_at(self.path + segments)
         except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
             inner = Namespace(self.path + segments)
-        return CruxStore(self._session, inner, self._schema, self._guard)
+        return CruxStore(self._session, inner, self._schema, self._guard, self._embedder)
 
     def block(self, kind: str, id: str = "default") -> "CruxStore":
         """A block's own place below this namespace. Deep reads skip it unless `blocks=True`."""
         inner = self.namespace(Block(kind, id))._namespace
-        return CruxStore(self._session, inner, None, self._guard)
+        return CruxStore(self._session, inner, None, self._guard, self._embedder)
 
     def typed(self, schema: type[M]) -> "CruxStore[M]":
         """A view that checks values both ways: a pydantic model, dataclass, TypedDict or Struct."""
-        return CruxStore(self._session, self._namespace, schema_for(schema), self._guard)
+        view = schema_for(schema)
+        return CruxStore(self._session, self._namespace, view, self._guard, self._embedder)
+
+    def with_embedder(self, embed: Embed) -> "CruxStore[T]":
+        """A view that embeds by this, in this process, in place of the store's embedder."""
+        own = embedder_for(embed)
+        return CruxStore(self._session, self._namespace, self._schema, self._guard, own)
 
     # Reads
 
@@ -141,6 +165,36 @@ class CruxStore(Generic[T]):
         """The paths from here to every namespace that holds a document; `()` is this one."""
         return self._run(requests.Namespaces(blocks))
 
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        vector: Vector | None = None,
+        mode: Mode | None = None,
+        filter: Filter | None = None,
+        prefix: str = "",
+        limit: int = 10,
+        offset: int = 0,
+        threshold: float | None = None,
+        namespaces: Iterable[Sequence[Segment]] | None = None,
+        deep: bool = False,
+        blocks: bool = False,
+        keyword_weight: float = KEYWORD_WEIGHT,
+        language: str = "english",
+        explain: bool = False,
+    ) -> builtins.list[Hit[T]]:
+        """The best matches among the documents that were written with `text=` or `vector=`.
+
+        A vector scores by cosine, and a text by BM25. With both, or a text and an embedder, the
+        search is hybrid unless `mode` says otherwise. Hits that score under `threshold` are left
+        out.
+        """
+        spec: Any = filter
+        paths: Any = None if namespaces is None else _listed(namespaces)
+        query = text, vector, mode, limit, offset, threshold, keyword_weight, language, explain
+        found: Found = self._run(Search(prefix, spec, deep, blocks, paths, *query))
+        return found.docs  # type: ignore[return-value]
+
     # Writes
 
     def set(
@@ -150,18 +204,26 @@ class CruxStore(Generic[T]):
         *,
         ttl: Ttl | None = None,
         if_version: int | None = None,
+        text: Text | None = None,
+        vector: Vector | None = None,
     ) -> Doc[T]:
-        """Store a value, replacing the document and its TTL.
+        """Store a value, replacing the document, its TTL, and the text and vector that find it.
 
         With `if_version`, raise Conflict unless the document is at that version (0: is absent).
         """
-        return self._run(Set(key, self._json(value), ttl, if_version))
+        return self._run(Set(key, self._json(value), ttl, if_version, text=text, vector=vector))
 
     def set_if_absent(
-        self, key: str, value: T | Mapping[str, Any], *, ttl: Ttl | None = None
+        self,
+        key: str,
+        value: T | Mapping[str, Any],
+        *,
+        ttl: Ttl | None = None,
+        text: Text | None = None,
+        vector: Vector | None = None,
     ) -> Doc[T] | None:
         """Store a value and return its document, or return None if the key is taken."""
-        return self._run(Set(key, self._json(value), ttl, if_absent=True))
+        return self._run(Set(key, self._json(value), ttl, None, True, text=text, vector=vector))
 
     def patch(
         self,
@@ -171,9 +233,12 @@ class CruxStore(Generic[T]):
         unset: Iterable[str] = (),
         ttl: Ttl | None = None,
         if_version: int | None = None,
+        text: Text | None = None,
+        vector: Vector | None = None,
     ) -> Doc[T]:
         """Replace these top-level fields and remove those in `unset`. Raises NotFound if absent."""
-        return self._run(Patch(key, self._json(fields), tuple(_listed(unset)), ttl, if_version))
+        change = self._json(fields), tuple(_listed(unset))
+        return self._run(Patch(key, *change, ttl, if_version, text=text, vector=vector))
 
     def touch(self, key: str, ttl: Ttl | None, *, if_version: int | None = None) -> Doc[T] | None:
         """Count a new TTL from now, or with None keep the document for good. None if absent."""
@@ -188,18 +253,29 @@ class CruxStore(Generic[T]):
         return self._run(Batch(_listed(writes)))
 
     def set_many(
-        self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
+        self,
+        values: Mapping[str, T | Mapping[str, Any]],
+        *,
+        ttl: Ttl | None = None,
+        texts: PerKey | None = None,
+        vectors: PerKey | None = None,
     ) -> None:
-        """Store them all or none. For each one's document, use `write`."""
-        return self._run(Batch(self._each(values, Set, ttl), results=False))  # type: ignore[return-value]
+        """Store them all or none. `texts` and `vectors` go by key, or in the order of `values`."""
+        writes = batches.of(Set, values, texts, vectors, self._schema, ttl)
+        return self._run(Batch(writes, results=False))  # type: ignore[return-value]
 
     def set_many_if_absent(
-        self, values: Mapping[str, T | Mapping[str, Any]], *, ttl: Ttl | None = None
+        self,
+        values: Mapping[str, T | Mapping[str, Any]],
+        *,
+        ttl: Ttl | None = None,
+        texts: PerKey | None = None,
+        vectors: PerKey | None = None,
     ) -> builtins.list[Doc[T] | None]:
-        return self.write(self._each(values, Set, ttl, None, True))
+        return self.write(batches.of(Set, values, texts, vectors, self._schema, ttl, None, True))
 
     def patch_many(self, fields: Mapping[str, Mapping[str, Any]]) -> builtins.list[Doc[T]]:
-        return self.write(self._each(fields, Patch))
+        return self.write(batches.of(Patch, fields, None, None, self._schema))
 
     def delete_many(
         self, keys: Iterable[str] | None = None, *, filter: Filter | None = None
@@ -225,6 +301,21 @@ class CruxStore(Generic[T]):
     def sweep(self) -> int:
         """Remove the whole store's old history and expired documents now, and count those."""
         return self._run(requests.Sweep())
+
+    def reembed(self, progress: Callable[[int, int], object] | None = None) -> int:
+        """Embed each text in the subtree that lacks this embedder's vectors, and count them.
+
+        It commits as it goes, so call it again to resume. `progress` is told (done, total).
+        """
+        step: Progress = self._run(Reembed())
+        done, total = step.embedded, step.total or 0
+        while True:
+            if progress:
+                progress(done, max(done, total) if step.after else done)
+            if step.after is None:
+                return done
+            step = self._run(Reembed(step.after))
+            done += step.embedded
 
     # Indexes
 
@@ -345,6 +436,8 @@ class CruxStore(Generic[T]):
     aset_many_if_absent = threaded(set_many_if_absent)
     apatch_many = threaded(patch_many)
     adelete_many = threaded(delete_many)
+    asearch = threaded(search)
+    areembed = threaded(reembed)
     amutate = threaded(mutate)
     aquery = threaded(query)
     aflush = threaded(flush)
@@ -354,6 +447,8 @@ class CruxStore(Generic[T]):
     def _run(self, request: requests.Request) -> R:  # type: ignore[type-var]
         if self._guard:
             self._guard(self.path, request)
+        if self._embedder and request.embeds:
+            return self._embed(request)  # type: ignore[no-any-return]
         if self._schema:
             return typed.run(self._session, self._namespace, self._schema, request)  # type: ignore[no-any-return]
         return self._session.run(self._namespace, request)  # type: ignore[no-any-return]
@@ -361,30 +456,25 @@ class CruxStore(Generic[T]):
     def _arun(self, request: requests.Request) -> Awaitable[Any]:
         if self._guard:
             self._guard(self.path, request)
+        if self._embedder and request.embeds:
+            return in_thread(self._embed, request)
         if self._schema:
             return typed.arun(self._session, self._namespace, self._schema, request)
         return self._session.arun(self._namespace, request)
+
+    def _embed(self, request: requests.Request) -> Any:
+        plain: CruxStore = CruxStore(self._session, self._namespace, self._schema)
+        own = self._embedder
+        return embedding.run(
+            self._session, self._namespace, request, lambda required: own, plain._run
+        )
 
     def _json(self, value: object) -> object:
         """A typed view takes the dates and ids that its type reads back; a plain one does not."""
         return self._schema.soften(value) if self._schema else value
 
-    def _each(
-        self, values: Mapping[str, Any], write: Callable[..., Any], *options: object
-    ) -> builtins.list[Any]:
-        if not isinstance(values, Mapping):
-            raise InvalidInput(f"expected a mapping from keys to values, not {shown(values)}")
-        requests.check_batch(values)
-        if self._schema:
-            values = {key: self._json(value) for key, value in values.items()}
-        key = ""
-        try:
-            return [write((key := name), value, *options) for name, value in values.items()]
-        except InvalidInput as error:
-            raise type(error)(f"at the key {shown(key)}: {error}") from None
-
     def _on(self, session: Session) -> "CruxStore[T]":
-        return CruxStore(session, self._namespace, self._schema, self._guard)
+        return CruxStore(session, self._namespace, self._schema, self._guard, self._embedder)
 
     def _bind(self, function: "Callable[[CruxStore[T]], object]") -> Function:
         if not callable(function):

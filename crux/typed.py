@@ -9,6 +9,7 @@ from crux.errors import InvalidInput, shown
 from crux.namespaces import Namespace
 from crux.requests import Call, Request
 from crux.schemas import Schema
+from crux.search.hits import Found
 from crux.session import Session
 from crux.twins import threaded
 from crux.values import decode_object
@@ -50,13 +51,29 @@ def _checked(schema: Schema, request: Request) -> Request:
     if isinstance(request, Patch):
         unset = tuple(schema.stored_names.get(name, name) for name in request.unset)
         value = _renamed(schema, request.value)
-        return Patch(request.key, value, unset, request.ttl, request.if_version)
+        return Patch(
+            request.key,
+            value,
+            unset,
+            request.ttl,
+            request.if_version,
+            text=request.text,
+            vector=request.vector,
+        )
     if isinstance(request, Set):
         # The schema's own form is stored, with its defaults and coercions, so that filters see
         # those. Fields that it does not know stay.
         value = _renamed(schema, decode_object(request.value))
         value |= schema.dump(_load(schema, request.key, value))
-        return Set(request.key, value, request.ttl, request.if_version, request.if_absent)
+        return Set(
+            request.key,
+            value,
+            request.ttl,
+            request.if_version,
+            request.if_absent,
+            text=request.text,
+            vector=request.vector,
+        )
     return request
 
 
@@ -77,6 +94,8 @@ def _loaded(schema: Schema, request: Request, result: Any) -> Any:
         return replace(result, value=_load(schema, result.key, result.value))
     if isinstance(result, Page):
         return Page(_loaded(schema, request, result.docs), result.cursor)
+    if isinstance(result, Found):
+        return Found(_loaded(schema, request, result.docs), result.unembedded)
     if isinstance(result, list):
         return [_loaded(schema, request, item) for item in result]
     return result

@@ -1,8 +1,10 @@
 """The write records, and what each does to a document. They go singly or in a batch."""
 
 import math
+from copy import copy
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Raw
 
@@ -11,9 +13,13 @@ from crux.documents import Doc, JsonDoc, RawDoc
 from crux.errors import Conflict, InvalidInput, LimitExceeded, NotFound, shown
 from crux.namespaces import encode_name
 from crux.requests import Command, check_batch, check_flags
+from crux.search import vectors
+from crux.search.cards import Card, checked_texts
 from crux.values import decode_object, encode_object
 
 Ttl = float | timedelta
+
+_embeds = attrgetter("embeds")
 
 if TYPE_CHECKING:
     Seconds = Any  # a Ttl when the record is made, and a float once it has checked itself
@@ -30,6 +36,10 @@ class Write(Command, tag_field="op", tag=str.lower, gc=False):
         """What the key holds afterwards. Returning `old` itself leaves it as it is."""
         raise NotImplementedError
 
+    def card(self, old: Card | None) -> Card | None:
+        """What the document is searched by afterwards."""
+        return old
+
     def _expect(self, old: RawDoc | None, expected: int | None) -> None:
         if expected is not None and expected != (old.version if old else 0):
             found = f"is at version {old.version}" if old else "does not exist"
@@ -37,8 +47,31 @@ class Write(Command, tag_field="op", tag=str.lower, gc=False):
             raise Conflict(f"{shown(self.key)} {found}, but the write expected {wanted}")
 
 
-class Set(Write):
-    """Store a value, replacing the document and its TTL. With `if_absent`, only a new one."""
+class _Searchable(Write, kw_only=True):
+    """A write that may bring `text` and a `vector` to search the document by: one, or a list."""
+
+    text: Any = None
+    vector: Any = None
+
+    @property
+    def embeds(self) -> bool:
+        return bool(self.text) and self.vector is None
+
+    def with_vector(self, vector: vectors.Vectors) -> Self:
+        write = copy(self)
+        write.vector = vector
+        return write
+
+    def _check_card(self) -> None:
+        self.text = None if self.text is None else checked_texts(self.text)
+        self.vector = None if self.vector is None else vectors.checked(self.vector)
+
+
+class Set(_Searchable):
+    """Store a value, replacing the document with its TTL, text and vectors.
+
+    With `if_absent`, only a new one. `text` and `vector` are what to search it by: one, or a list.
+    """
 
     name = "store.set"
     returns = JsonDoc | None
@@ -57,6 +90,11 @@ class Set(Write):
             _check_version(self.if_version)
         if self.if_absent is not False:
             check_flags(if_absent=self.if_absent)
+        if self.text is not None or self.vector is not None:
+            self._check_card()
+
+    def card(self, old: Card | None) -> Card | None:
+        return Card(self.text or (), self.vector) if self.text or self.vector else None
 
     def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         if self.if_version is not None:
@@ -67,7 +105,7 @@ class Set(Write):
         return Doc(1, expires, self.key, version, old.created_ms if old else now, now, self.value)
 
 
-class Patch(Write):
+class Patch(_Searchable):
     """Replace some top-level fields and remove those in `unset`. All else stays, the TTL too."""
 
     name = "store.patch"
@@ -90,6 +128,14 @@ class Patch(Write):
             encode_name(field, "field", may_be_empty=True)
             if field in self.value:
                 raise InvalidInput(f"a patch both sets and unsets {shown(field)}")
+        self._check_card()
+
+    def card(self, old: Card | None) -> Card | None:
+        old = old or Card()
+        texts = old.texts if self.text is None else self.text
+        outdated = texts != old.texts and old.vectors and old.vectors.embedder
+        kept = self.vector or (None if outdated else old.vectors)
+        return Card(texts, kept) if texts or kept else None
 
     def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
         self._expect(old, self.if_version)
@@ -149,14 +195,41 @@ class Delete(Write):
         return None
 
 
+class Embed(Write):
+    """Give a document an embedder's vectors, if its text is still this. Its version stays.
+
+    With `force` they need not fit the namespace's others, as while it changes its embedder.
+    """
+
+    text: tuple[str, ...]
+    vector: Any
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        encode_name(self.key)
+        self.vector = vectors.checked(self.vector)
+
+    def apply(self, old: RawDoc | None, version: int, now: int) -> RawDoc | None:
+        return copy(old)
+
+    def card(self, old: Card | None) -> Card | None:
+        if old is None or old.texts != self.text or (old.vectors and not old.vectors.embedder):
+            return old
+        return Card(old.texts, self.vector)
+
+
 class Batch(Command):
     """Apply writes in order, all or none. Unless `results` is false, give each one's result."""
 
     name = "store.write"
     returns = list[JsonDoc | bool | None] | None
 
-    writes: list[Set | Patch | Touch | Delete]
+    writes: list[Set | Patch | Touch | Delete | Embed]
     results: bool = True
+
+    @property
+    def embeds(self) -> bool:
+        return any(map(_embeds, self.writes))
 
     def __post_init__(self) -> None:
         check_batch(self.writes)

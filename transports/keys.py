@@ -38,11 +38,12 @@ class Key(Struct, frozen=True):
             raise PermissionDenied(f"the key {shown(self.name)} is read-only")
         if isinstance(request, Sweep):
             raise PermissionDenied("a sweep covers the whole store, so it takes an admin key")
-        if not any(path[: len(scope)] == scope for scope in self.namespaces):
-            raise PermissionDenied(
-                f"the key {shown(self.name)} does not reach the namespace {shown(path)}; "
-                f"it reaches {shown(self.namespaces) if self.namespaces else 'none'}"
-            )
+        for reached in [path + inner for inner in request.reaches()] or [path]:
+            if not any(reached[: len(scope)] == scope for scope in self.namespaces):
+                raise PermissionDenied(
+                    f"the key {shown(self.name)} does not reach the namespace {shown(reached)}; "
+                    f"it reaches {shown(self.namespaces) if self.namespaces else 'none'}"
+                )
 
     def may_call(self, function: str) -> bool:
         if self.admin or function.startswith("keys."):

@@ -1,10 +1,10 @@
-"""What the engine needs from storage: ordered records, index entries and a log.
+"""What the engine needs from storage: ordered records, their cards and index entries, and a log.
 
 A backend knows addresses, deadlines and opaque bytes. Every rule about documents is above it.
 Methods that take `now` leave out the records whose deadline is at or before it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol, TypeAlias
 
@@ -14,6 +14,8 @@ from crux.namespaces import Span
 
 Row: TypeAlias = tuple[bytes, bytes]  # address, payload
 Record: TypeAlias = tuple[bytes, int | None, bytes]  # address, deadline, payload
+# A record's address and deadline, the shelf that its card is on, and the card's vectors and texts.
+CardRow: TypeAlias = tuple[bytes, int | None, bytes, bytes, bytes]
 
 
 class Head(Struct, frozen=True, gc=False):
@@ -71,6 +73,19 @@ class Reader(Protocol):
     def count_terms(self, terms: Span, limit: int) -> int:
         """How many index entries there are, counting no further than `limit`."""
 
+    def cards(self, addresses: Sequence[bytes]) -> list[CardRow]:
+        """The cards of the records at these addresses, expired or not."""
+
+    def shelves(self, span: Span, now: int) -> list[bytes]:
+        """The shelves in a span that hold a card, in order."""
+
+    def shelf(
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+    ) -> Iterator[list[CardRow]]:
+        """A shelf's cards in any order, a few at a time. Parts not asked for may be left empty."""
+
+    def count_cards(self, shelf: bytes) -> int: ...
+
     def log(self, since: int, limit: int) -> list[tuple[int, bytes]]:
         """The log's entries that end after position `since`: where each ends, and its bytes."""
 
@@ -85,7 +100,12 @@ class Writer(Reader, Protocol):
     def put(self, records: Sequence[Record]) -> None: ...
 
     def delete(self, addresses: Sequence[bytes]) -> None:
-        """Remove records, with their index entries."""
+        """Remove records, with their cards and index entries."""
+
+    def put_cards(self, cards: Sequence[CardRow]) -> None:
+        """Give stored records these cards, in place of any that they have."""
+
+    def delete_cards(self, addresses: Sequence[bytes]) -> None: ...
 
     def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
         """Replace what the records at these addresses are indexed under."""

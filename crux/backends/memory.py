@@ -11,15 +11,17 @@ from typing import Any
 from sortedcontainers import SortedDict
 
 from crux import forks
-from crux.backends import Head, Record, Row
+from crux.backends import CardRow, Head, Record, Row
 from crux.errors import Closed
-from crux.namespaces import Span
+from crux.namespaces import Span, after
 
 # One sorted map holds every table, each under its own first byte.
 _RECORD = b"r"  # + address: the record
 _DEADLINE = b"d"  # + deadline + address: the address
 _ENTRY = b"e"  # + term + address: the two
 _TERMS = b"t"  # + address: its terms
+_CARD = b"c"  # + address: its card
+_SHELF = b"s"  # + shelf + NUL + address: the card
 _LOG = b"l"  # + position: the head and the entry
 
 Undo = dict[bytes, Any]  # what changed keys held before; None where they held nothing
@@ -185,6 +187,37 @@ class _View:
         with self._store.lock:
             return len(list(islice(self._range(_ENTRY, terms), limit)))
 
+    def cards(self, addresses: Sequence[bytes]) -> list[CardRow]:
+        with self._store.lock:
+            return [card for address in addresses if (card := self.item(_CARD + address))]
+
+    def shelves(self, span: Span, now: int) -> list[bytes]:
+        found: list[bytes] = []
+        with self._store.lock:
+            while card := next(self._live_cards(span, now), None):
+                found.append(card[2])
+                span = card[2] + b"\1", span[1]
+        return found
+
+    def shelf(
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+    ) -> Iterator[list[CardRow]]:
+        low = shelf
+        while True:
+            with self._store.lock:
+                cards = list(islice(self._live_cards((low, shelf + b"\1"), now), 512))
+            if not cards:
+                return
+            yield cards
+            low = after(after(shelf) + cards[-1][0])
+
+    def count_cards(self, shelf: bytes) -> int:
+        with self._store.lock:
+            return sum(1 for _ in self._range(_SHELF, (shelf, shelf + b"\1")))
+
+    def _live_cards(self, span: Span, now: int) -> Iterator[CardRow]:
+        return (card for card in self._range(_SHELF, span) if card[1] is None or card[1] > now)
+
     def log(self, since: int, limit: int) -> list[tuple[int, bytes]]:
         with self._store.lock:
             entries = self._range(_LOG, ((since + 1).to_bytes(8), b"\xff"))
@@ -196,8 +229,20 @@ class _View:
 
     def delete(self, addresses: Sequence[bytes]) -> None:
         self.set_terms({address: [] for address in addresses})
+        self.delete_cards(addresses)
         for address in addresses:
             self._replace(address, None)
+
+    def put_cards(self, cards: Sequence[CardRow]) -> None:
+        self.delete_cards([card[0] for card in cards])
+        for card in cards:
+            self._store.change(_CARD + card[0], card)
+            self._store.change(_SHELF + after(card[2]) + card[0], card)
+
+    def delete_cards(self, addresses: Sequence[bytes]) -> None:
+        for card in self.cards(addresses):
+            self._store.change(_CARD + card[0], None)
+            self._store.change(_SHELF + after(card[2]) + card[0], None)
 
     def _replace(self, address: bytes, record: Record | None) -> None:
         for state, item in (self.item(_RECORD + address), None), (record, address):

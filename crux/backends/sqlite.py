@@ -10,7 +10,7 @@ from typing import Any
 import apsw
 
 from crux import limits
-from crux.backends import Head, Record, Row, sqlite_file
+from crux.backends import CardRow, Head, Record, Row, sqlite_file
 from crux.backends.sqlite_anchor import BUSY_READS, Anchor
 from crux.backends.sqlite_pool import Pool
 from crux.errors import Unavailable
@@ -30,6 +30,18 @@ _FILED = (
 _JOIN = "SELECT CAST(group_concat(payload) AS BLOB) FROM ({})"
 _JOIN_FILED = _JOIN.format(_FILED)
 _JOIN_SCANNED = _JOIN.format(f"{_SCAN} ORDER BY address LIMIT +?")
+_IDS = "SELECT id FROM records WHERE address IN carray(?)"
+# From each shelf to the next by the index, without passing the cards between.
+_SHELVES = f"""
+    WITH RECURSIVE found (name) AS (
+        SELECT min(shelf) FROM cards WHERE shelf >= ?1 AND shelf < ?2
+        UNION ALL
+        SELECT (SELECT min(shelf) FROM cards WHERE shelf > name AND shelf < ?2)
+        FROM found WHERE name IS NOT NULL
+    )
+    SELECT name FROM found WHERE EXISTS (SELECT 1 FROM cards WHERE shelf = name AND {_LIVE})
+"""
+_CARDS_BYTES = limits.MIB
 _ROWS_PER_INSERT = 64
 _COMMITS_BEFORE_GROWING = 50  # by then, slow syncs have cost what growing the log does
 
@@ -226,6 +238,37 @@ class _Transaction:
         )
         return int(count)
 
+    def cards(self, addresses: Sequence[bytes]) -> list[CardRow]:
+        return self._among(
+            f"SELECT address, deadline, shelf, vectors, texts FROM cards WHERE record IN ({_IDS})",
+            addresses,
+        )
+
+    def shelves(self, span: Span, now: int) -> list[bytes]:
+        return sorted([shelf for (shelf,) in self._all(_SHELVES, (*span, now))])
+
+    def shelf(
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+    ) -> Iterator[list[CardRow]]:
+        columns = [n if wanted else "x''" for n, wanted in (("vectors", vectors), ("texts", texts))]
+        sql = (
+            f"SELECT address, deadline, shelf, {', '.join(columns)} FROM cards "
+            f"WHERE shelf = ? AND record > ? AND {_LIVE} ORDER BY record LIMIT +?"
+        )
+        after, limit = 0, 64
+        while cards := self._all(sql, (shelf, after, now, limit)):
+            yield cards
+            if len(cards) < limit:
+                return
+            [(after,)] = self._among(_IDS, [cards[-1][0]]) or [(None,)]
+            sample = cards[::8]
+            size = sum(len(card[3]) + len(card[4]) for card in sample) // len(sample) + 1
+            limit = max(8, min(_CARDS_BYTES // size, 4 * limit, 2048))
+
+    def count_cards(self, shelf: bytes) -> int:
+        [(count,)] = self._all("SELECT count(*) FROM cards WHERE shelf = ?", (shelf,))
+        return int(count)
+
     def log(self, since: int, limit: int) -> list[tuple[int, bytes]]:
         return self._all(
             "SELECT position, entry FROM log WHERE position > ? ORDER BY position LIMIT +?",
@@ -243,12 +286,18 @@ class _Transaction:
     def delete(self, addresses: Sequence[bytes]) -> None:
         self._among("DELETE FROM records WHERE address IN carray(?)", addresses)
 
-    def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
-        self._among(
-            "DELETE FROM entries WHERE record IN "
-            "(SELECT id FROM records WHERE address IN carray(?))",
-            terms,
+    def put_cards(self, cards: Sequence[CardRow]) -> None:
+        self._each(
+            "INSERT OR REPLACE INTO cards SELECT id, column1, column2, column3, column5, column4 "
+            "FROM (VALUES {}) CROSS JOIN records ON address = column1",
+            cards,
         )
+
+    def delete_cards(self, addresses: Sequence[bytes]) -> None:
+        self._among(f"DELETE FROM cards WHERE record IN ({_IDS})", addresses)
+
+    def set_terms(self, terms: dict[bytes, list[bytes]]) -> None:
+        self._among(f"DELETE FROM entries WHERE record IN ({_IDS})", terms)
         self._each(
             "INSERT OR FAIL INTO entries SELECT column1, column2, id "
             "FROM (VALUES {}) CROSS JOIN records ON address = column2",

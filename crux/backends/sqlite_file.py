@@ -37,8 +37,22 @@ MIGRATIONS = [
         PRIMARY KEY (term, address)
     ) WITHOUT ROWID;
     CREATE INDEX entries_by_record ON entries (record);
-    CREATE TRIGGER entries_follow AFTER DELETE ON records
-    BEGIN DELETE FROM entries WHERE record = old.id; END;
+
+    -- Apart from the records, so that neither listing those nor loading these reads the other.
+    CREATE TABLE cards (
+        record INTEGER PRIMARY KEY,
+        address BLOB NOT NULL,
+        deadline INTEGER,
+        shelf BLOB NOT NULL,
+        texts BLOB NOT NULL,
+        vectors BLOB NOT NULL
+    );
+    CREATE INDEX cards_by_shelf ON cards (shelf);
+
+    CREATE TRIGGER record_deleted AFTER DELETE ON records BEGIN
+        DELETE FROM entries WHERE record = old.id;
+        DELETE FROM cards WHERE record = old.id;
+    END;
 
     CREATE TABLE log (
         position INTEGER PRIMARY KEY,

@@ -6,7 +6,7 @@ from typing import Any
 from crux import documents
 from crux.backends import Writer
 from crux.engine import catalog, claims, log
-from crux.engine.draft import Draft, Edits, Outcomes
+from crux.engine.draft import Draft, Edits, Outcomes, Plan
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import RECEIPTS
 from crux.errors import Stale
@@ -33,10 +33,10 @@ class Commit:
 
     def write(self, addresses: Sequence[bytes], writes: Sequence[Write]) -> Outcomes:
         """Apply plain writes to loaded addresses, all or none."""
-        outcomes, edits = self.draft.plan(addresses, writes)
-        if self.catalog.claims(self.writer) and self._claimed(edits, None):
+        outcomes, plan = self.draft.plan(addresses, writes)
+        if self.catalog.claims(self.writer) and self._claimed(plan.edits, None):
             raise Held
-        self.draft.edits.update(edits)
+        self.draft.take(plan)
         return outcomes
 
     def adopt(self, draft: Draft, reads: ReadSet, since: int, ticket: int | None) -> None:
@@ -47,16 +47,19 @@ class Commit:
             or self._claimed(draft.edits, ticket)
         ):
             raise Stale
-        self.draft.edits |= draft.edits
+        self.draft.take(Plan(draft.edits, draft.new_cards))
         self.draft.version = max(self.draft.version, draft.version)
 
     def flush(self) -> None:
-        """Write the edits through, with their index entries and their place in the log."""
+        """Write the edits through, with their cards, index entries and place in the log."""
         if not (edits := self.draft.edits):
             return
         writer, addresses, records = self.writer, list(edits), list(filter(None, edits.values()))
         terms = self.terms(records) if self.catalog.has_indexes(writer) else None
         writer.put(records)
+        if cards := self.draft.new_cards:
+            writer.delete_cards([address for address, card in cards.items() if not card])
+            writer.put_cards(self.draft.cards([address for address, card in cards.items() if card]))
         if terms:
             writer.set_terms({address: its for address, its in terms.items() if its})
         new_epoch = False

@@ -1,16 +1,17 @@
 """Writes held back over a snapshot. A transaction and a group commit each have one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from crux import documents
-from crux.backends import Reader, Record
+from crux.backends import CardRow, Reader, Record
 from crux.documents import Doc, JsonDoc, RawDoc, encode
 from crux.errors import Corrupt, shown
-from crux.namespaces import Namespace
-from crux.writes import Batch, Delete, Set, Write
+from crux.namespaces import Namespace, locate, start_of, starting_with
+from crux.search.cards import Card, Model, card_in, mismatch, model_of
+from crux.writes import Batch, Delete, Embed, Patch, Set, Write
 
 Edits: TypeAlias = dict[bytes, Record | None]  # by address; None deletes
 Outcomes: TypeAlias = list[Raw | bool | None]  # a stored document, or whether a delete found one
@@ -18,19 +19,46 @@ Outcomes: TypeAlias = list[Raw | bool | None]  # a stored document, or whether a
 _DAMAGED: RawDoc = Doc(1, None, "", 0, 0, 0, Raw())
 
 
+class Plan(Struct):
+    """Edits, and the new cards of some of those documents. The others keep what they have."""
+
+    edits: Edits
+    cards: dict[bytes, Card | None] = {}
+    forced: set[bytes] = set()  # cards that need not fit their namespace's others
+
+
 class Draft:
-    __slots__ = ("_stored", "edits", "now", "reader", "version")
+    __slots__ = ("_stored", "edits", "new_cards", "now", "reader", "shelves", "version")
 
     def __init__(self, reader: Reader, now: int) -> None:
         self.reader = reader
         self.now = now
         self.version = reader.head.version
         self.edits: Edits = {}
+        self.new_cards: dict[bytes, Card | None] = {}
+        self.shelves: dict[bytes, set[Model]] = {}  # by namespace, for those that `take` has met
         self._stored: dict[bytes, bytes] = {}
 
     def load(self, addresses: Sequence[bytes]) -> None:
         """Fetch in one go what `get` and `plan` will be asked for, until the next load."""
         self._stored = self.reader.get(addresses)
+
+    def payloads(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]:
+        """As `Reader.get`, for addresses that the draft has not deleted."""
+        found = self.reader.get(addresses)
+        if self.edits:
+            found |= {a: record[2] for a in addresses if (record := self.edits.get(a))}
+        return found
+
+    def cards(self, addresses: Sequence[bytes]) -> list[CardRow]:
+        """As `Reader.cards`."""
+        edits, new = self.edits, self.new_cards
+        kept = [a for a in addresses if a not in new and edits.get(a, True)]
+        return self.reader.cards(kept) + [
+            card.row(address, record[1])
+            for address in addresses
+            if (card := new.get(address)) and (record := edits[address])
+        ]
 
     def get(self, address: bytes) -> JsonDoc | None:
         """The live document at a loaded address."""
@@ -43,17 +71,17 @@ class Draft:
     def is_live(self, doc: Doc) -> bool:
         return doc.expires_ms is None or doc.expires_ms > self.now
 
-    def plan(self, addresses: Sequence[bytes], writes: Sequence[Write]) -> tuple[Outcomes, Edits]:
+    def plan(self, addresses: Sequence[bytes], writes: Sequence[Write]) -> tuple[Outcomes, Plan]:
         """Work out the outcomes and edits of writes to loaded addresses. It changes nothing yet."""
         outcomes: Outcomes = []
-        edits: Edits = {}
-        earlier, stored, now = self.edits, self._stored, self.now
+        plan = Plan({})
+        edits, earlier, stored, now = plan.edits, self.edits, self._stored, self.now
         for address, write in zip(addresses, writes):  # noqa: B905 - one was made from the other
-            old = None
+            old, taken = None, True
             if address in edits or address in earlier:
                 if record := (edits if address in edits else earlier)[address]:
                     old = self._live(record[2], write)
-            elif address in stored:
+            elif taken := address in stored:
                 old = self._live(stored[address], write)
             self.version += 1
             new = write.apply(old, self.version, now)
@@ -63,10 +91,57 @@ class Draft:
                 edits[address] = None
                 outcomes.append(True)
             else:
+                if type(write) is not Set:
+                    self._revise_card(
+                        plan, address, write, old is None or old.expires_ms != new.expires_ms
+                    )
+                elif taken or write.text or write.vector:
+                    plan.cards[address] = write.card(None)
                 payload = encode(new)
                 edits[address] = address, new.expires_ms, payload
                 outcomes.append(Raw(payload))
-        return outcomes, edits
+        return outcomes, plan
+
+    def take(self, plan: Plan) -> None:
+        """Add a plan's edits, unless it would mix two models' vectors in one namespace."""
+        if plan.cards:
+            self.shelves |= self._shelves_with(plan)
+            self.new_cards |= plan.cards
+        self.edits |= plan.edits
+
+    def _revise_card(self, plan: Plan, address: bytes, write: Write, retimed: bool) -> None:
+        named = isinstance(write, Patch | Embed) and (write.text, write.vector) != (None, None)
+        if not (named or retimed):  # a card carries its document's deadline
+            return
+        if address in plan.cards:
+            old = plan.cards[address]
+        else:
+            old = next(map(card_in, self.cards([address])), None)
+        if (new := write.card(old)) or old:
+            plan.cards[address] = new
+        if (
+            new
+            and old
+            and (new.vectors is old.vectors or (isinstance(write, Embed) and write.force))
+        ):
+            plan.forced.add(address)
+
+    def _shelves_with(self, plan: Plan) -> dict[bytes, set[Model]]:
+        found: dict[bytes, set[Model]] = {}
+        for address, card in plan.cards.items():
+            if card is None or card.vectors is None or address in plan.forced:
+                continue
+            if (held := found.get(start := start_of(address))) is None:
+                held = found[start] = set(self.shelves.get(start) or self._models_at(start))
+            if (model := Model(card.vectors.dimension, card.vectors.embedder)) not in held:
+                rivals = [each for each in held if each.embedder] or list(held)
+                if rivals and not any(map(model.fits, rivals)):
+                    raise mismatch(locate(address)[0].path, rivals[0], model)
+                held.add(model)
+        return found
+
+    def _models_at(self, start: bytes) -> Iterable[Model]:
+        return filter(None, map(model_of, self.reader.shelves(starting_with(start), self.now)))
 
     def _live(self, payload: bytes, write: Write) -> RawDoc | None:
         try:

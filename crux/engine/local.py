@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from crux import documents, forks
 from crux.backends import Backend
 from crux.clock import Clock
+from crux.embedding import steps as embedding
+from crux.embedding.choice import Choice
+from crux.embedding.embedder import Embedder
 from crux.engine import log, upkeep
 from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
@@ -21,31 +24,55 @@ from crux.engine.triggers import Trigger, Triggers
 from crux.engine.turns import Turns
 from crux.namespaces import Namespace, encode_name
 from crux.requests import Clear, Erase, Get, IndexCommand, List, Request, Sweep
+from crux.search.requests import Reembed
 from crux.session import Function, Root, Source
+from crux.twins import in_thread
 from crux.worker import Worker
 from crux.writes import Batch, Write
+
+if TYPE_CHECKING:
+    from crux.search.ranking import Searcher
 
 
 class LocalStore(Root):
     def __init__(
-        self, backend: Backend, clock: Clock, *, history: int, sweep_every: float | None
+        self,
+        backend: Backend,
+        clock: Clock,
+        *,
+        history: int,
+        sweep_every: float | None,
+        embedder: Embedder | Literal[False] | None,
+        search_memory: int,
     ) -> None:
         super().__init__()
         self.id = backend.id
         self.backend = backend
         self.clock = clock
         self.catalogs = Catalogs()
+        self.embedder = Choice(self, embedder)
+        self._search_memory = search_memory
         self._history = history
         self._sweep_every = sweep_every
         self._start()
         self._committed([])
         forks.attend(self)
+        self.embedder.offer()
 
     def _start(self) -> None:
         self.triggers = Triggers(self.backend, self.clock)
         self.turns = Turns()
         self.committer = Committer(self.backend, self.clock, self.catalogs, self._committed)
         self._sweeper = Worker("crux-sweep", self._sweep_if_due)
+        self._searcher: Searcher | None = None
+
+    @property
+    def searcher(self) -> "Searcher":
+        if self._searcher is None:
+            from crux.search.ranking import Searcher  # it brings numpy with it
+
+            self._searcher = self._searcher or Searcher(self.backend, self._search_memory)
+        return self._searcher
 
     def fetch(self, namespace: Namespace, key: str) -> documents.JsonDoc | None:
         if (payload := self.backend.get(namespace.start + encode_name(key))) is None:
@@ -58,6 +85,18 @@ class LocalStore(Root):
         return None
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
+        if not request.embeds:
+            return self._answer(namespace, request)
+        if isinstance(request, Reembed) and not namespace.path and request.after is None:
+            self.embedder.adopt()
+        send = partial(self._answer, namespace)
+        return embedding.run(self, namespace, request, self.embedder.current, send)
+
+    def with_vectors(self, namespace: Namespace, write: Request) -> Request:
+        send = partial(self._answer, namespace)
+        return embedding.with_vectors(self, namespace, write, self.embedder.current, send)
+
+    def _answer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:
             return self.fetch(namespace, request.key)
         if not request.mutates:
@@ -76,12 +115,10 @@ class LocalStore(Root):
     async def aanswer(self, namespace: Namespace, request: Request) -> Any:
         if type(request) is Get:  # it cannot block, and a thread hop would cost ten of it
             return self.fetch(namespace, request.key)
-        if job := self.job(namespace, request):
+        if not request.embeds and (job := self.job(namespace, request)):
             await self.committer.asubmit(job)
             return decoded(job.result())
-        import asyncio
-
-        return await asyncio.to_thread(self.answer, namespace, request)
+        return await in_thread(self.answer, namespace, request)
 
     def job(self, namespace: Namespace, request: Request, once: Once | None = None) -> Job | None:
         """The job for a request that is one commit. Its result's documents are still encoded."""
@@ -109,6 +146,7 @@ class LocalStore(Root):
         self.committer.close()
         self.triggers.close()
         self.backend.close()
+        self._searcher = None
 
     def after_fork(self, *, child: bool) -> None:
         super().after_fork(child=child)
@@ -121,11 +159,10 @@ class LocalStore(Root):
         snapshot = self.backend.snapshot()
         try:
             draft = Draft(snapshot, self.clock.now(snapshot.head.time))
-            catalog = self.catalogs.of(snapshot)
             if type(request) is List:  # nobody will ask what it read, so it is spared the record
                 query = compiled(namespace, request, request.order_by)
-                return Listing(draft, catalog, query).page(request, None)
-            return Reads(self.id, draft, catalog).answer(namespace, request)
+                return Listing(draft, self.catalogs.of(snapshot), query).page(request, None)
+            return Reads(self, draft).answer(namespace, request)
         finally:
             snapshot.close()
 

@@ -33,7 +33,7 @@ class Query:
         self.deep: bool = deep
         self.blocks: bool = blocks
         self.spans = namespace.spans(deep=deep, blocks=blocks, prefix=prefix)
-        self.filter = Filter(filter) if filter else None
+        self.filter = compiled_filter(filter)
         self.descending: bool = order is not None and order.startswith("-")
         field: str | None = None if order is None else order.removeprefix("-")
         # Within one namespace, addresses are in the order of their keys.
@@ -85,7 +85,18 @@ class Query:
         return (inverted(mark.value) if self.descending else mark.value) + mark.address
 
 
+def _parsed(spec: bytes) -> Filter:
+    return Filter(msgspec.json.decode(spec))
+
+
 _cached = lru_cache(maxsize=1024)(Query)
+_cached_filter = lru_cache(maxsize=1024)(_parsed)
+
+
+def compiled_filter(filter: dict[str, Any] | None) -> Filter | None:
+    if not filter:
+        return None
+    return (_cached_filter if len(spec := _encode(filter)) <= _CACHED_BYTES else _parsed)(spec)
 
 
 def compiled(namespace: Namespace, request: Selection, order: str | None = None) -> Query:

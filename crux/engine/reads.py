@@ -1,10 +1,9 @@
 """Answers every kind of read from a draft, and records what the answer depends on."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from crux.documents import Change, ChangePage
 from crux.engine import indexes, log
-from crux.engine.catalog import Catalog
 from crux.engine.draft import Draft
 from crux.engine.listing import Listing
 from crux.engine.query import compiled
@@ -12,6 +11,12 @@ from crux.engine.readset import ReadSet
 from crux.errors import UsageError
 from crux.namespaces import Namespace, Path, after, locate, past
 from crux.requests import Changes, Count, Get, GetMany, Indexes, List, Namespaces, Position, Request
+from crux.search import backlog
+from crux.search.cards import Card, card_in
+from crux.search.requests import Cards, Search, Unembedded
+
+if TYPE_CHECKING:
+    from crux.engine.local import LocalStore
 
 _KINDS: dict[int, Literal["set", "delete", "expire"]] = {
     log.SET: "set",
@@ -22,10 +27,10 @@ _CHANGES_SCANNED = 50_000  # bounds one read of a quiet namespace's feed in a bu
 
 
 class Reads:
-    def __init__(self, store: str, draft: Draft, catalog: Catalog) -> None:
+    def __init__(self, store: "LocalStore", draft: Draft) -> None:
         self.store = store
         self.draft = draft
-        self.catalog = catalog
+        self.catalog = store.catalogs.of(draft.reader)
         self.seen = ReadSet()
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
@@ -35,6 +40,13 @@ class Reads:
             case List():
                 query = compiled(namespace, request, request.order_by)
                 return Listing(self.draft, self.catalog, query).page(request, self.seen)
+            case Search():
+                return self.store.searcher.find(namespace, request, self.draft, self.seen)
+            case Cards():
+                return self._cards(list(map(namespace.address, request.keys)))
+            case Unembedded():
+                self.seen.spans.update(request.spans(namespace))
+                return backlog.read(namespace, request, self.draft)
             case GetMany():
                 return self.documents(list(map(namespace.address, request.keys)))
             case Count():
@@ -45,7 +57,7 @@ class Reads:
                 return self._namespaces(namespace, request)
             case Position():
                 self.seen.spans.update(namespace.subtree())
-                return log.position_text(self.store, self.draft.reader.head.position)
+                return log.position_text(self.store.id, self.draft.reader.head.position)
             case Changes():
                 return self._changes(namespace, request)
             case Indexes():
@@ -61,6 +73,15 @@ class Reads:
             if doc:
                 self.seen.expire_at(doc.expires_ms)
         return docs
+
+    def _cards(self, addresses: list[bytes]) -> list[Card | None]:
+        self.seen.addresses.update(addresses)
+        cards = {}
+        for row in self.draft.cards(addresses):
+            if row[1] is None or row[1] > self.draft.now:
+                self.seen.expire_at(row[1])
+                cards[row[0]] = card_in(row)
+        return list(map(cards.get, addresses))
 
     def live_addresses(self, namespace: Namespace) -> list[bytes]:
         """Where the subtree's documents are, found without reading them."""
@@ -96,8 +117,8 @@ class Reads:
     def _changes(self, namespace: Namespace, request: Changes) -> ChangePage:
         reader, spans = self.draft.reader, namespace.spans(deep=request.deep, blocks=request.blocks)
         self.seen.spans.update(spans)
-        head = log.position_text(self.store, reader.head.position)
-        since = log.parse_position(self.store, request.since)
+        head = log.position_text(self.store.id, reader.head.position)
+        since = log.parse_position(self.store.id, request.since)
         if since is None or since > reader.head.position:  # the store was replaced or restored
             return ChangePage([Change(head, "reset")], head, more=False)
         changes: list[Change] = []
@@ -107,12 +128,12 @@ class Reads:
             for position, kind, address in entry.changes():
                 if kind == log.RESET:
                     if own.startswith(address) or (request.deep and address.startswith(own)):
-                        changes.append(Change(log.position_text(self.store, position), "reset"))
+                        changes.append(Change(log.position_text(self.store.id, position), "reset"))
                 elif address.startswith(stems):
                     inner, key = locate(address)
-                    text = log.position_text(self.store, position)
+                    text = log.position_text(self.store.id, position)
                     changes.append(Change(text, _KINDS[kind], key, inner.path[depth:]))
                 if len(changes) == request.limit or position - since >= _CHANGES_SCANNED:
-                    text = log.position_text(self.store, position)
+                    text = log.position_text(self.store.id, position)
                     return ChangePage(changes, text, more=position < reader.head.position)
         return ChangePage(changes, head, more=False)

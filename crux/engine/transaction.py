@@ -3,14 +3,16 @@
 import random
 import time
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from crux import limits
 from crux.backends import Reader, Snapshot
+from crux.embedding import steps as embedding
 from crux.engine import claims, receipts
 from crux.engine.commit import Commit
 from crux.engine.committer import Job
-from crux.engine.draft import Draft, Edits, decoded, result_of
+from crux.engine.draft import Draft, Plan, decoded, result_of
 from crux.engine.reads import Reads
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import Once
@@ -26,10 +28,12 @@ if TYPE_CHECKING:
 
 _LOSSES_BEFORE_CLAIM = 5
 
+Undo = tuple[dict[bytes, Any], dict[bytes, Any], list[bytes]]  # a dict, what it held, what is new
+
 
 class LocalTransaction(Transaction):
     def __init__(self, store: "LocalStore", *, writable: bool, once: Once | None = None) -> None:
-        super().__init__(writable=writable)
+        super().__init__(store, writable=writable)
         self.once = once
         self.result: Any = True  # what the receipt will hold
         self.position = 0
@@ -37,7 +41,7 @@ class LocalTransaction(Transaction):
         self._snapshot: Snapshot | None = None
         self._released = False
         self._reads: Reads | None = None
-        self._undo: list[tuple[Edits, list[bytes]]] = []  # per step: what it replaced and added
+        self._undo: list[list[Undo]] = []  # for each step
         self._started = 0.0
         self._losses = 0
         self._ticket: int | None = None
@@ -55,16 +59,22 @@ class LocalTransaction(Transaction):
         """Take a snapshot and a time, or use ones that the caller shares among transactions."""
         reader, now = shared or self._pin()
         self.position, self._started = reader.head.position, time.monotonic()
-        self._reads = Reads(self._store.id, Draft(reader, now), self._store.catalogs.of(reader))
+        self._reads = Reads(self._store, Draft(reader, now))
         return self._reads
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
+        if request.embeds:
+            send = partial(self._answer, namespace)
+            return embedding.run(self, namespace, request, self._store.embedder.current, send)
+        return self._answer(namespace, request)
+
+    def _answer(self, namespace: Namespace, request: Request) -> Any:
         reads = self._resume()
         if not request.mutates:
             return reads.answer(namespace, request)
         if isinstance(request, Clear):
             addresses = reads.live_addresses(namespace)
-            self._stage(reads.draft, dict.fromkeys(addresses))
+            self._stage(reads.draft, Plan(dict.fromkeys(addresses)))
             return len(addresses)
         if not isinstance(request, Write | Batch):
             raise UsageError(f"{request.name} cannot be part of a transaction")
@@ -72,16 +82,17 @@ class LocalTransaction(Transaction):
         addresses = [namespace.address(write.key) for write in writes]
         with suppress(Corrupt):  # plan() raises it again unless the write can do without
             reads.documents(addresses)  # a write depends on what it replaces
-        outcomes, edits = reads.draft.plan(addresses, writes)
-        self._stage(reads.draft, edits)
+        outcomes, plan = reads.draft.plan(addresses, writes)
+        self._stage(reads.draft, plan)
         return decoded(result_of(request, outcomes))
 
     def roll_back(self, steps: int) -> None:
         while self._reads and len(self._undo) > steps:
-            replaced, added = self._undo.pop()
-            self._reads.draft.edits.update(replaced)
-            for address in added:
-                del self._reads.draft.edits[address]
+            for changed, replaced, added in self._undo.pop():
+                changed.update(replaced)
+                for address in added:
+                    del changed[address]
+            self._reads.draft.shelves.clear()
 
     def check_once(self) -> None:
         """Raise Repeat if this transaction was committed before, so that it need not run."""
@@ -152,20 +163,17 @@ class LocalTransaction(Transaction):
                 self.release()
                 raise Stale
             draft = reads.draft
-            draft.reader, draft.now, draft.version = (
-                reader,
-                now,
-                max(draft.version, reader.head.version),
-            )
+            draft.reader, draft.now = reader, now
+            draft.version = max(draft.version, reader.head.version)
             reads.catalog, self.position = self._store.catalogs.of(reader), reader.head.position
         return reads
 
-    def _stage(self, draft: Draft, edits: Edits) -> None:
-        added = [address for address in edits if address not in draft.edits]
-        if len(draft.edits) + len(added) > limits.BATCH:
+    def _stage(self, draft: Draft, plan: Plan) -> None:
+        undo = [_undoing(draft.edits, plan.edits), _undoing(draft.new_cards, plan.cards)]
+        if len(draft.edits) + len(undo[0][2]) > limits.BATCH:
             raise LimitExceeded(f"a transaction writes at most {limits.BATCH:,} documents")
-        self._undo.append(({a: draft.edits[a] for a in edits if a in draft.edits}, added))
-        draft.edits |= edits
+        draft.take(plan)
+        self._undo.append(undo)
 
     def _claim(self, turn: Turn) -> None:
         """Store a claim, and keep it alive until those before it have gone."""
@@ -190,6 +198,10 @@ class LocalTransaction(Transaction):
             if not (waiting := sum(claim.reads.overlaps(turn.wanted) for claim in ahead)):
                 return
             time.sleep(min(0.001 * waiting, 0.05))
+
+
+def _undoing(held: dict[bytes, Any], new: dict[bytes, Any]) -> Undo:
+    return held, {a: held[a] for a in new if a in held}, [a for a in new if a not in held]
 
 
 def _withdraw(commit: Commit, ticket: int) -> None:

@@ -10,6 +10,7 @@ from crux.documents import Change, ChangePage
 from crux.errors import Closed, Unavailable
 from crux.live.stream import Deadline, Stream
 from crux.live.watch import Watch
+from crux.twins import in_thread
 
 # Keeps a quiet namespace's position within the log while others write.
 _REREAD_SECONDS = limits.HISTORY_GRACE_SECONDS / 4
@@ -37,10 +38,8 @@ class Feed(Stream[Change]):
         return self._take()
 
     async def anext(self, timeout: float | None = None) -> Change:
-        import asyncio
-
         deadline = Deadline(timeout)
-        while not self._changes and not await asyncio.to_thread(self._fetch):
+        while not self._changes and not await in_thread(self._fetch):
             news, left = self._following(), deadline.left(_REREAD_SECONDS)
             with suppress(TimeoutError, Unavailable):
                 await news.anext(left)

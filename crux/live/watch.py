@@ -11,6 +11,7 @@ from crux.errors import Closed, StorageError, Unavailable
 from crux.live.stream import Deadline, Stream
 from crux.pending import Pending, deliver
 from crux.session import Function, Root
+from crux.twins import in_thread
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ class Watch(Stream[T]):
         deadline = Deadline(timeout)
         while True:
             if self._dirty or self._evaluating.locked():
-                await asyncio.to_thread(self._refresh)
+                await in_thread(self._refresh)
             if outcome := self._take():
                 return self._open(outcome)
             left = deadline.left()

@@ -31,7 +31,7 @@ class RemoteSource:
         self._held: dict[Topic, Subscription] = {}
 
     def evaluate(self) -> Any:
-        replay = _Replay(self)
+        replay = _Replay(self._root, self)
         try:
             result = self._root.call(self._function, replay)
         except _Unsubscribed:
@@ -62,7 +62,7 @@ class RemoteSource:
 
     def _explore(self) -> Any:
         """Run the function on a snapshot at the server, to learn what it reads now."""
-        transaction = RemoteTransaction(self._link, writable=False)
+        transaction = RemoteTransaction(self._root, self._link, writable=False)
         try:
             return self._root.complete(transaction, self._function)
         finally:
@@ -83,8 +83,8 @@ class RemoteSource:
 
 
 class _Replay(Transaction):
-    def __init__(self, source: RemoteSource) -> None:
-        super().__init__(writable=False)
+    def __init__(self, home: Root, source: RemoteSource) -> None:
+        super().__init__(home, writable=False)
         self.read: set[Topic] = set()
         self.missed = False
         self._source = source

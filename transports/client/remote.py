@@ -59,7 +59,7 @@ class RemoteStore(Root):
         return calls.result(request, question.result())
 
     def begin(self, *, writable: bool) -> Transaction:
-        return RemoteTransaction(self.link, writable=writable)
+        return RemoteTransaction(self, self.link, writable=writable)
 
     def source(self, function: Function, wake: Callable[[], None]) -> Source:
         return RemoteSource(self, self.link, function, wake)

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from crux.namespaces import Namespace
 from crux.requests import Request
-from crux.session import Transaction
+from crux.session import Root, Transaction
 from crux.transports.client import calls
 from crux.transports.client.link import Link
 from crux.transports.protocol import messages
@@ -16,8 +16,8 @@ from crux.transports.protocol.client_state import Question, Topic
 class RemoteTransaction(Transaction):
     """After a reconnect the server no longer knows it, and answers its next step with "stale"."""
 
-    def __init__(self, link: Link, *, writable: bool) -> None:
-        super().__init__(writable=writable)
+    def __init__(self, home: Root, link: Link, *, writable: bool) -> None:
+        super().__init__(home, writable=writable)
         self.read: dict[Topic, bytes | None] = {}  # for a watch to subscribe to; None: it failed
         self._link = link
         self._next_id = link.state.next_id

@@ -11,7 +11,7 @@ from crux.backends import Reader
 from crux.engine import log
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger
-from crux.errors import Closed, CruxError
+from crux.errors import Closed, CruxError, Unavailable
 from crux.transports.protocol.subscriptions import State
 from crux.transports.server.functions import Bound, Functions, fault
 
@@ -19,7 +19,7 @@ from crux.transports.server.functions import Bound, Functions, fault
 Listener = Callable[["Query"], Callable[[], None] | None]
 
 _IN_PLACE = 32  # this many point reads take less time than the hop to a thread and back
-_RETRY_SECONDS = 1.0
+_RETRY_SECONDS = 2.0
 
 
 class Query:
@@ -143,6 +143,8 @@ class Broadcaster:
             outcome = store.call(query.bound.within, transaction)
         except Exception as error:
             outcome = fault(error, query.name)
+            if isinstance(error, Unavailable):  # it may pass with no change to what was read
+                transaction.seen.expire_at(now + int(_RETRY_SECONDS * 1000))
         transaction.close()
         query.trigger = Trigger(transaction.seen, transaction.position, partial(self._mark, query))
         store.triggers.arm(query.trigger)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ from crux.engine.receipts import Once
 from crux.engine.transaction import LocalTransaction
 from crux.errors import (
     CruxError,
+    EmbedderFailed,
     FunctionFailed,
     InvalidInput,
     LimitExceeded,
@@ -26,6 +28,7 @@ from crux.errors import (
     shown,
 )
 from crux.namespaces import Namespace, Path, namespace_at
+from crux.search import requests as search
 from crux.session import Session, Transaction
 from crux.store import CruxStore
 from crux.transports.app import App, Context, Kind, NamedFunction
@@ -41,6 +44,7 @@ BUILT_IN: dict[str, type[requests.Request]] = {
         *(writes.Set, writes.Patch, writes.Touch, writes.Delete, writes.Batch),
         *(requests.Clear, requests.Erase, requests.Sweep, requests.Position, requests.Changes),
         *(requests.AddIndex, requests.DropIndex, requests.Indexes),
+        *(search.Search, search.Cards, search.Unembedded, search.Reembed),
     )
 }
 
@@ -107,7 +111,7 @@ class StoreCall:
         self._functions = functions
         self._namespace = namespace
         self._request = request
-        self.quick = isinstance(request, requests.Get | writes.Write)
+        self.quick = isinstance(request, requests.Get | writes.Write) and not request.embeds
         self.kind: Kind = "mutation" if request.mutates else "query"
         if isinstance(request, requests.Erase):
             self.kind = "action"  # sent again, it would take what has been written since
@@ -121,13 +125,17 @@ class StoreCall:
 
     async def run(self, once: Once | None) -> bytes:
         store, namespace, request = self._functions.store, self._namespace, self._request
+        if request.embeds and isinstance(request, writes.Write | writes.Batch):
+            embed = partial(store.with_vectors, namespace, request)
+            request = await self._functions.in_thread(embed, "embed")
         if job := store.job(namespace, request, once):
             await store.committer.asubmit(job)
             return _encode(job.result())  # of any size: a write that was applied is not refused
         if self.quick:
             return _encode(store.answer(namespace, request))
         return await self._functions.in_thread(
-            lambda: encode_result(store.answer(namespace, request))
+            lambda: encode_result(store.answer(namespace, request)),
+            "embed" if request.embeds else "query",
         )
 
 
@@ -197,6 +205,9 @@ def encode_result(result: object) -> bytes:
 
 def fault(error: BaseException, function: str) -> Fault:
     """What a client is told. An unexpected error may hold anything, so only the log gets it."""
+    if isinstance(error, EmbedderFailed):  # a provider's message may quote the server's own key
+        _log.error("%s failed: %s", shown(function), error)
+        return Fault.of(EmbedderFailed("the server's embedder failed; its log has the details"))
     if isinstance(error, CruxError | Stale):
         return Fault.of(error)
     _log.error("%s failed", shown(function), exc_info=error)

@@ -14,6 +14,7 @@ from crux.transports.server.functions import Functions, fault
 
 STATUS = {
     "invalid_input": 400,
+    "wrong_embedder": 400,
     "usage_error": 400,
     "protocol_error": 400,
     "unauthenticated": 401,
@@ -24,6 +25,7 @@ STATUS = {
     "limit_exceeded": 413,
     "closed": 503,
     "unavailable": 503,
+    "embedder_failed": 503,
 }
 
 

@@ -1,0 +1,58 @@
+"""Any endpoint that speaks OpenAI's embeddings API, through the official SDK."""
+
+import inspect
+from typing import Any
+
+from crux.embedding.embedder import Embedder
+from crux.errors import EmbedderFailed
+from crux.namespaces import encode_name
+from crux.twins import finish
+
+_TIMEOUT_SECONDS = 60  # the SDK's own is ten minutes
+
+
+class OpenAIEmbedder(Embedder):
+    """`client` is an `OpenAI` or an `AsyncOpenAI`. By default the SDK's variables make one.
+
+    `window` is in bytes, which no text has fewer of than tokens. It is 8,000 for OpenAI's own
+    models, and for others 1,000, since many servers cut a longer text short without a word.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        client: Any = None,
+        dimensions: int | None = None,
+        window: int | None = None,
+        batch: int = 128,
+    ) -> None:
+        encode_name(model, "model's name")
+        if window is None:
+            window = 8000 if model.startswith(("text-embedding-3", "text-embedding-ada")) else 1000
+        name = f"openai:{model}/{dimensions}" if dimensions else f"openai:{model}"
+        super().__init__(self._embed, name=name, window=window, batch=batch)
+        self._client = client or _default_client()
+        self._options = {"model": model, **({"dimensions": dimensions} if dimensions else {})}
+        endpoint = self._client.base_url.copy_with(username=None, password=None, query=None)
+        settings = {"window": window, "batch": batch, "endpoint": str(endpoint)}
+        self.recipe = {"kind": "openai", **self._options, **settings}
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
+        response = self._client.embeddings.create(input=texts, **self._options)
+        if inspect.isawaitable(response):
+            response = finish(response)
+        return [item.embedding for item in sorted(response.data, key=lambda item: item.index)]
+
+
+def _default_client() -> Any:
+    try:
+        import openai
+    except ImportError:
+        raise EmbedderFailed(
+            "an OpenAI embedder needs the SDK; install Crux with its `openai` extra"
+        ) from None
+    try:
+        return openai.OpenAI(timeout=_TIMEOUT_SECONDS)
+    except openai.OpenAIError as error:
+        raise EmbedderFailed(f"cannot make an OpenAI client: {error}") from None

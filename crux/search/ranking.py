@@ -1,0 +1,207 @@
+"""Answers a search: each index gives its best rows, and the best of those become hits."""
+
+import heapq
+from collections.abc import Callable, Collection
+
+import numpy as np
+from msgspec.structs import astuple
+
+from crux import documents
+from crux.backends import Backend
+from crux.engine.draft import Draft
+from crux.engine.query import compiled_filter
+from crux.engine.readset import ReadSet
+from crux.errors import InvalidInput
+from crux.namespaces import Namespace, locate, start_of
+from crux.search import columns
+from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best
+from crux.search.bm25 import Bm25
+from crux.search.cache import Cache
+from crux.search.cards import Card, Model, card_in, mismatch
+from crux.search.hits import Explanation, Found, Hit
+from crux.search.index import KEY, Index, Parts
+from crux.search.requests import Search
+
+_hit: Callable[..., Hit] = Hit
+
+_PLACES = 6  # float32 holds no more, and rounding lets an identical vector score 1
+
+
+class Searcher:
+    def __init__(self, backend: Backend, budget: int) -> None:
+        self.cache = Cache(backend, budget)
+
+    def find(self, namespace: Namespace, request: Search, draft: Draft, seen: ReadSet) -> Found:
+        return _Ranking(namespace, request, draft, seen).find(self.cache)
+
+
+class _Ranking:
+    def __init__(self, namespace: Namespace, request: Search, draft: Draft, seen: ReadSet) -> None:
+        self._namespace = namespace
+        self._request = request
+        self._draft = draft
+        self._seen = seen
+        self._count = request.offset + request.limit
+        self._best: list[tuple[float, bytes, Namespace]] = []  # with scores negated
+        self._unembedded = False
+        self._model: Model | None = None
+        self._vector: Floats | None = None
+        self._bm25: Bm25 | None = None
+        if request.vector is not None and request.mode != "keyword":
+            self._model = Model(request.vector.dimension, request.vector.embedder)
+            self._vector = np.frombuffer(request.vector.data, "<f4")
+        elif request.text and request.mode in ("vector", "hybrid"):
+            raise InvalidInput(
+                f"a {request.mode} search needs vector=, or an embedder: open the store with "
+                "embed='local'"
+            )
+        if request.text and request.mode != "vector":
+            self._bm25 = Bm25(request.text, request.language)
+        self._filter = compiled_filter(request.filter)
+        self._prefix = request.prefix and compiled_filter({"key": {"$prefix": request.prefix}})
+
+    def find(self, cache: Cache) -> Found:
+        fields = self._filter.fields if self._filter else frozenset()
+        parts = Parts(
+            frozenset([self._model.dimension] if self._model else ()),
+            frozenset([self._bm25.language] if self._bm25 else ()),
+            fields | {KEY} if self._prefix else fields,
+        )
+        places = self._places() if self._model or self._bm25 else []
+        for step in (self._survey, self._rank) if self._bm25 else (self._rank,):
+            for namespace, drafted in places:
+                cache.visit(namespace, self._draft, drafted, parts, step)
+        return Found(self._hits(), self._unembedded)
+
+    def _places(self) -> list[tuple[Namespace, set[bytes]]]:
+        """The namespaces to search, each with the addresses that the draft has written there."""
+        request, draft = self._request, self._draft
+        roots, spans = request.roots(self._namespace), request.spans(self._namespace)
+        self._seen.spans.update(spans)
+        drafted: dict[bytes, set[bytes]] = {}
+        for address in draft.edits:
+            drafted.setdefault(start_of(address), set()).add(address)
+        if request.deep:
+            starts = [start for start in drafted if any(a <= start < b for a, b in spans)]
+            starts += [shelf for span in spans for shelf in draft.reader.shelves(span, draft.now)]
+            roots = [locate(start)[0] for start in starts]
+        distinct = {root.start: root for root in roots}
+        return [(root, drafted.get(start, set())) for start, root in distinct.items()]
+
+    def _survey(self, index: Index, hidden: Collection[bytes]) -> None:
+        assert self._bm25
+        self._bm25.count(
+            index.postings[self._bm25.language], index.live(self._draft.now, hidden)[0]
+        )
+
+    def _rank(self, index: Index, hidden: Collection[bytes]) -> None:
+        live, deadline = index.live(self._draft.now, hidden)
+        self._seen.expire_at(deadline)
+        if not index.addresses:
+            return
+        allowed, keywords = self._allowed(index, live), None
+        if bm25 := self._bm25:
+            matches = bm25.matches(index.postings[bm25.language], live)
+            keywords = bm25.scores(matches, len(index.addresses))
+            if allowed is not None:
+                keywords *= allowed
+        if self._model:
+            self._check_models(index, live, self._model)
+            rows, scores = self._by_vector(index, allowed, keywords)
+        else:
+            assert keywords is not None
+            scores = keywords[rows := (keywords > 0).nonzero()[0]]
+        self._keep(index, rows, scores)
+
+    def _allowed(self, index: Index, live: Mask | None) -> Mask | None:
+        allowed, rows = live, len(index.addresses)
+        if self._filter:
+            passed = columns.passing(self._filter.tree, index.columns.__getitem__, rows)
+            allowed = passed if allowed is None else allowed & passed
+        if self._prefix:
+            passed = columns.passing(self._prefix.tree, lambda _: index.columns[KEY], rows)
+            allowed = passed if allowed is None else allowed & passed
+        return allowed
+
+    def _check_models(self, index: Index, live: Mask | None, own: Model) -> None:
+        for model in index.models(live):
+            if model is None:
+                self._unembedded = True
+            elif not model.fits(own):
+                raise mismatch(index.namespace.path, model, own)
+            elif model.embedder and not own.embedder:
+                own = model  # a caller's vector cannot fit two embedders at once
+
+    def _by_vector(
+        self, index: Index, allowed: Mask | None, keywords: Floats | None
+    ) -> tuple[Ints, Floats]:
+        assert self._vector is not None
+        vector, matrix, count = self._vector, index.matrices[len(self._vector)], self._count
+        rows = matrix.nearest(vector, allowed, count)
+        cosines = matrix.cosines(vector, rows)
+        if keywords is None:
+            return rows, cosines
+        assert self._bm25
+        weight = self._request.keyword_weight
+        matched = (keywords > 0).nonzero()[0]
+        bonuses = _strength(keywords[matched], self._bm25.whole) * weight
+
+        def fused(rows: Ints) -> Floats:
+            cosines = matrix.cosines(vector, rows).astype(np.float64)
+            cosines[cosines == -np.inf] = 0
+            assert self._bm25
+            return cosines * (1 - weight) + _strength(keywords[rows], self._bm25.whole) * weight
+
+        # No other row has a cosine above the nearest rows' lowest, so few can reach the bar.
+        bar = kth_best(fused(np.union1d(rows, matched[bonuses >= kth_best(bonuses, count)])), count)
+        ceiling = max(kth_best(cosines, count), 0) * (1 - weight)
+        rows = np.union1d(rows, matched[bonuses + ceiling >= bar - SLACK])
+        return rows, fused(rows)
+
+    def _keep(self, index: Index, rows: Ints, scores: Floats) -> None:
+        if len(rows) > 2 * self._count:
+            chosen = (scores >= kth_best(scores, self._count) - SLACK).nonzero()[0]
+            rows, scores = rows[chosen], scores[chosen]
+        threshold, addresses, namespace = self._request.threshold, index.addresses, index.namespace
+        rounded = scores.astype(np.float64).round(_PLACES).tolist()
+        self._best += [
+            (-score, addresses[row], namespace)
+            for row, score in zip(rows.tolist(), rounded, strict=True)
+            if threshold is None or score >= threshold
+        ]
+        if len(self._best) > 4 * self._count:
+            self._best = heapq.nsmallest(self._count, self._best)
+
+    def _hits(self) -> list[Hit]:
+        best = sorted(self._best)[self._request.offset : self._count]
+        addresses = [address for _, address, _ in best]
+        payloads = self._draft.payloads(addresses)
+        docs = documents.decode_all([payloads.get(address, b"") for address in addresses])
+        why: dict[bytes, Explanation] = {}
+        if self._request.explain:
+            why = {row[0]: self._explain(card_in(row)) for row in self._draft.cards(addresses)}
+        depth = len(self._namespace.path)
+        return [
+            _hit(*astuple(doc)[:-1], home.path[depth:], score=0 - score, explanation=why.get(at))
+            for doc, (score, at, home) in zip(docs, best, strict=True)
+        ]
+
+    def _explain(self, card: Card) -> Explanation:
+        cosine = nearest = passage = None
+        if self._vector is not None and card.vectors:
+            cosines = np.vecdot(card.vectors.rows(), self._vector)
+            nearest = int(cosines.argmax())
+            cosine = round(float(cosines[nearest]), _PLACES)
+            if card.vectors.passages:
+                text, start, end = card.vectors.passages[nearest]
+                passage = "".join(card.texts[text : text + 1])[start:end]
+        if not self._bm25:
+            return Explanation(cosine, nearest, passage, None, {})
+        shares = self._bm25.shares(card.texts)
+        rounded = {term: round(share, _PLACES) for term, share in shares.items()}
+        return Explanation(cosine, nearest, passage, round(sum(shares.values()), _PLACES), rounded)
+
+
+def _strength(bm25: Floats, whole: float) -> Floats:
+    """BM25 from 0 to 1, by how much of the query it stands for, and not by the other hits."""
+    return np.tanh(bm25 / whole)

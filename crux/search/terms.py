@@ -1,0 +1,133 @@
+"""From text to the terms that keyword search matches.
+
+Words are cut by Unicode's rules (UAX #29), folded, and stemmed by Snowball. In scripts that put no
+space between words, the terms are each character and each pair of neighbours.
+"""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+from itertools import chain, groupby, pairwise
+from typing import Any
+
+import Stemmer
+from apsw import unicode
+
+from crux.errors import InvalidInput, shown
+
+# Scripts go by the first word of their characters' Unicode names. Korean has spaces, but joins its
+# particles to the words.
+_UNSPACED = {"CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL"}
+_UNSPACED |= {"THAI", "LAO", "KHMER", "MYANMAR"}
+_OPTIONAL_MARKS = {"LATIN", "GREEK", "ARABIC", "HEBREW"}
+_LANGUAGES = {
+    "ARABIC": ("arabic", "persian"),
+    "ARMENIAN": ("armenian",),
+    "CYRILLIC": ("russian", "serbian"),
+    "DEVANAGARI": ("hindi", "nepali"),
+    "GREEK": ("greek",),
+    "TAMIL": ("tamil",),
+}
+_JOINERS = re.compile(r"[_'’:·]|(?<!\d)\.|\.(?!\d)")  # UAX #29 keeps user_id and a.com whole
+_CACHED_LENGTH = 40
+
+_COMMON = """
+    a about am an and are as at be been being but by can could d did do does doing for from had has
+    have having he her hers him his how i if in into is it its ll m me my of on or our ours re s she
+    should so t than that the their theirs them then there these they this those to us ve was we
+    were what when where which who whom whose why will with would you your yours
+"""
+_STOP_WORDS = frozenset(_COMMON.split())
+
+
+def check_language(language: object) -> None:
+    if language not in Stemmer.algorithms():
+        known = ", ".join(Stemmer.algorithms())
+        raise InvalidInput(f"there is no stemmer for {shown(language)}; there are {known}")
+
+
+def of_text(text: str, language: str) -> list[str]:
+    known = _remembered(language)
+    return list(
+        chain.from_iterable(
+            [known(c) if len(c) <= _CACHED_LENGTH else _terms(c, language) for c in text.split()]
+        )
+    )
+
+
+def of_query(text: str, language: str) -> list[str]:
+    """Each term once, sorted. Common English words count only if there are no others."""
+    rare: set[str] = set()
+    common: set[str] = set()
+    for chunk in text.split():
+        for word in (_known_words if len(chunk) <= _CACHED_LENGTH else _words)(chunk):
+            if isinstance(word, str):
+                (common if word in _STOP_WORDS else rare).add(_stem(word, language))
+                continue
+            rare.update(map("".join, pairwise(word)))
+            # An ideograph can be a word by itself, but a query of two means the pair.
+            rare.update(
+                c for c in word if len(word) == 1 or (len(word) > 2 and _script(c) == "CJK")
+            )
+    return sorted(rare or common)
+
+
+@cache
+def _remembered(language: str) -> Any:
+    return lru_cache(maxsize=50_000)(lambda chunk: _terms(chunk, language))
+
+
+def _terms(chunk: str, language: str) -> tuple[str, ...]:
+    terms: list[str] = []
+    for word in _words(chunk):
+        if isinstance(word, str):
+            terms.append(_stem(word, language))
+        else:
+            terms += word
+            terms += map("".join, pairwise(word))
+    return tuple(terms)
+
+
+def _words(chunk: str) -> list[str | list[str]]:
+    """The words in text that has no spaces. A run of an unspaced script is a list of characters."""
+    chunk = unicodedata.normalize("NFKC", chunk).casefold()
+    if chunk.isascii():
+        return [chunk] if chunk.isalnum() else list(_spaced_words(chunk))
+    words: list[str | list[str]] = []
+    for unspaced, characters in groupby(unicode.grapheme_iter(chunk), _is_unspaced):
+        run = list(characters)
+        words += [run] if unspaced else _spaced_words("".join(run))
+    return words
+
+
+_known_words = lru_cache(maxsize=4096)(_words)
+
+
+def _spaced_words(text: str) -> list[str]:
+    words = unicode.word_iter(text, emoji=True)
+    return [part for word in words for part in _JOINERS.split(word) if part]
+
+
+def _stem(word: str, language: str) -> str:
+    script = _script(word)
+    if script in _LANGUAGES and language not in _LANGUAGES[script]:
+        language = _LANGUAGES[script][0]
+    if word.isascii() or script not in _OPTIONAL_MARKS:
+        return str(_stemmer(language).stemWord(word))
+    if language == "english":  # its rules know no accents; other languages' rules need them
+        word = unicode.strip(word)
+    return unicode.strip(_stemmer(language).stemWord(word))
+
+
+@cache
+def _stemmer(language: str) -> Any:
+    return Stemmer.Stemmer(language, 0)  # without its cache, a call is one step under the GIL
+
+
+def _script(text: str) -> str:
+    return unicodedata.name(text[0], "").partition(" ")[0]
+
+
+@lru_cache(maxsize=16_384)
+def _is_unspaced(character: str) -> bool:
+    return character[0].isalpha() and _script(character) in _UNSPACED
