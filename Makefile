@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m compileall -q crux transports  # as pip has done for the peers
-	.venv-bench/bin/python -m benchmarks $(ROWS)
+	.venv-bench/bin/python -m benchmarks $(ROWS) $(if $(TEXTS),--texts $(TEXTS))
 
 clean:
 	rm -rf .venv .venv-bench

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import os
 import resource
 import signal
 import sys
@@ -9,10 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import documents, interfaces, live, memory, report, scale
+from benchmarks import documents, interfaces, live, memory, report, scale, search, search_scale
 from benchmarks.run import PEERS, Run
 
 TABLES = [documents.TABLE, live.TABLE, memory.TABLE, interfaces.TABLE, scale.TABLE]
+TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
 SYSTEMS = ["crux", *PEERS]
 
 
@@ -31,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="rounds behind each median (default: 5)")
     # /tmp is often in memory, where fsync is free.
     add("--dir", default="/var/tmp", help="a folder on the disk to measure (default: /var/tmp)")
+    add("--texts", type=Path, help="for search: a gzip file of 101,000 different lines of text")
     add("--methods", action="store_true", help="print how each row is measured, and stop")
     arguments = parser.parse_args()
     if unknown := set(arguments.names).difference(names, *names.values()):
@@ -56,11 +59,18 @@ def main() -> int:
         return 0
 
     allow_many_sockets()
+    os.environ |= {"ANONYMIZED_TELEMETRY": "False", "ORT_DISABLE_TELEMETRY": "1"}
     # Unwinding is what stops the servers and removes the data.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="crux-bench-", dir=arguments.dir) as scratch:
-        run = Run(Path(scratch), arguments.size, arguments.rounds, arguments.only or SYSTEMS)
+        run = Run(
+            Path(scratch),
+            arguments.size,
+            arguments.rounds,
+            arguments.only or SYSTEMS,
+            arguments.texts,
+        )
         for table, rows in chosen:
             if lines := [line for row in rows for line in run.measure(row)]:
                 print(report.table(table, lines), end="\n\n", flush=True)

@@ -15,6 +15,7 @@ class Unit(Enum):
     TIME = "seconds"
     BYTES = "bytes"
     SHARE = "share of a core"
+    RECALL = "share of the true top ten"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,12 @@ class Under:
     limit: float
 
 
-Target = Beats | Within | Under
+@dataclass(frozen=True)
+class AtLeast:
+    limit: float
+
+
+Target = Beats | Within | Under | AtLeast
 
 
 @dataclass(frozen=True)

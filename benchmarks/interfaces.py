@@ -52,7 +52,8 @@ def _async_calls(store: Crux) -> dict[str, Calls]:
     }
 
 
-def _http_calls(run: Run, server: servers.Server) -> dict[str, Calls]:
+def poster(run: Run, server: servers.Server) -> tuple[Callable[..., Any], Callable[..., Calls]]:
+    """A function that calls the store over HTTP, and one that times such calls."""
     connection = run.enter(closing(http.client.HTTPConnection(LOOPBACK, server.port, PATIENCE)))
     headers = {"Authorization": f"Bearer {server.secret}", "Content-Type": "application/json"}
 
@@ -64,12 +65,6 @@ def _http_calls(run: Run, server: servers.Server) -> dict[str, Calls]:
             raise WrongResult(f"store.{function}: {response.status} {response.read()!r}")
         return decode(response.read())
 
-    def set_many(batch: dict[str, Value]) -> None:
-        post("write", writes=[{"op": "set", "key": k, "value": v} for k, v in batch.items()])
-
-    def page(_: int) -> Page:
-        return [(doc["key"], doc["value"]) for doc in post("list", limit=PAGE)["docs"]]
-
     def kept_alive(call: Callable[[Any], object]) -> Calls:
         def calls(inputs: list[Any]) -> tuple[float, list[Any]]:
             try:
@@ -80,6 +75,18 @@ def _http_calls(run: Run, server: servers.Server) -> dict[str, Calls]:
             return in_turn(call)(inputs)
 
         return calls
+
+    return post, kept_alive
+
+
+def _http_calls(run: Run, server: servers.Server) -> dict[str, Calls]:
+    post, kept_alive = poster(run, server)
+
+    def set_many(batch: dict[str, Value]) -> None:
+        post("write", writes=[{"op": "set", "key": k, "value": v} for k, v in batch.items()])
+
+    def page(_: int) -> Page:
+        return [(doc["key"], doc["value"]) for doc in post("list", limit=PAGE)["docs"]]
 
     return {
         "get": kept_alive(lambda key: post("get", key=key)["value"]),

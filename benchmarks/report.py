@@ -10,7 +10,7 @@ from pathlib import Path
 import apsw
 import psutil
 
-from benchmarks.figures import CRUX, Beats, Line, Target, Under, Unit
+from benchmarks.figures import CRUX, AtLeast, Beats, Line, Target, Under, Unit
 from benchmarks.run import Run, Table
 
 STEPS = {
@@ -18,6 +18,7 @@ STEPS = {
     Unit.TIME: [(1, " s"), (1e-3, " ms"), (1e-6, " µs")],
     Unit.BYTES: [(1e9, " GB"), (1e6, " MB"), (1e3, " KB")],
     Unit.SHARE: [(1e-2, "% of a core")],
+    Unit.RECALL: [(1, "")],
 }
 PACKAGES = [
     "crux-store",
@@ -29,6 +30,10 @@ PACKAGES = [
     "redis",
     "hiredis",
     "psycopg",
+    "numpy",
+    "chromadb",
+    "lancedb",
+    "sqlite-vec",
 ]
 
 
@@ -43,11 +48,12 @@ def show(figure: float | str, unit: Unit) -> str:
 def judge(line: Line, target: Target) -> tuple[str, str, str]:
     """The cells for ratio, target and result."""
     ours = line.figures.get(CRUX, "")
-    if isinstance(target, Under):
-        goal = f"under {show(target.limit, line.unit)}"
+    if isinstance(target, Under | AtLeast):
+        under = isinstance(target, Under)
+        goal = f"{'under' if under else 'at least'} {show(target.limit, line.unit)}"
         if isinstance(ours, str):
             return "–", goal, "not measured"
-        return "–", goal, verdict(ours < target.limit)
+        return "–", goal, verdict((ours < target.limit) == under)
     if isinstance(target, Beats):
         theirs, goal = line.figures.get(target.peer, ""), f"{target.times:g}× {target.peer}"
     else:

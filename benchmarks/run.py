@@ -16,6 +16,7 @@ from typing import TypeVar
 from benchmarks.figures import CRUX, Figures, Line, Unit
 
 PEERS = ["langgraph", "diskcache", "redis", "apsw", "postgresql", "triplit", "websockets"]
+PEERS += ["chroma", "lancedb", "sqlite-vec", "fts5"]
 
 T = TypeVar("T")
 
@@ -54,7 +55,10 @@ class Table:
 
 
 class Run:
-    def __init__(self, scratch: Path, size: float, rounds: int, systems: Sequence[str]) -> None:
+    def __init__(
+        self, scratch: Path, size: float, rounds: int, systems: Sequence[str], texts: Path | None
+    ) -> None:
+        self.texts = texts
         self.scratch = scratch
         self.size = size
         self.rounds = rounds

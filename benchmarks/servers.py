@@ -33,9 +33,9 @@ def _version(executable: str | Path) -> str:
     return found[0] if found else "?"
 
 
-def crux(run: Run) -> Server:
+def crux(run: Run, path: Path | None = None) -> Server:
     server = Server()
-    path = run.folder() / "store.db"
+    path = path or run.folder() / "store.db"
     command = [sys.executable, "-m", "crux", "serve", str(path), "--port", str(server.port)]
     environment = {**os.environ, "CRUX_ADMIN_KEY": server.secret}
     server.pid = listen(run, command, server.port, env=environment)

@@ -42,7 +42,8 @@ def open(
     of expired documents and old history (None: only on `sweep()`). `search_memory` is the
     bytes that search indexes may take.
     """
-    if not isinstance(target, str | os.PathLike) or not (name := os.fspath(target)) or "\0" in name:
+    name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
+    if not name or not isinstance(name, str) or re.search("[\0\ud800-\udfff]", name):
         raise InvalidInput(f"expected a path, a URL or ':memory:', not {shown(target)}")
     embedder = embed if embed is None or embed is False else embedder_for(embed)
     if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", name):
@@ -59,6 +60,8 @@ def open(
         raise InvalidInput(f"history must be a number of changes from 1 up, not {shown(history)}")
     if sweep_every is not None and not (isinstance(sweep_every, int | float) and sweep_every > 0):
         raise InvalidInput(f"sweep_every must be seconds or None, not {shown(sweep_every)}")
+    if clock is not None and not callable(clock):
+        raise InvalidInput(f"clock must be a function that gives the time, not {shown(clock)}")
     if type(search_memory) is not int or search_memory < 1:
         raise InvalidInput(f"search_memory must be a number of bytes, not {shown(search_memory)}")
     return CruxStore(

@@ -151,6 +151,11 @@ class Root(Session):
     def home(self) -> "Root":
         return self
 
+    @property
+    def online(self) -> bool:
+        """False while a call would have to wait for a lost connection."""
+        return True
+
     def root(self, wanted: str) -> "Root":
         return self
 

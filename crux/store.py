@@ -389,12 +389,12 @@ class CruxStore(Generic[T]):
         follow: bool = True,
     ) -> Feed:
         """Every change after `since`, or from now. Without `follow` it ends once it is current."""
-        self._session.root("changes")
+        root = self._session.root("changes")
         since = self.position() if since is None else since
         request = partial(requests.Changes, deep=deep, blocks=blocks)
         request(since)  # refuse a bad argument here, not at the first change
         news = self.watch(CruxStore.position) if follow else None
-        return Feed(lambda position: self._run(request(position)), since, news)
+        return Feed(root, lambda position: self._run(request(position)), since, news)
 
     # Lifetime
 

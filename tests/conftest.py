@@ -5,6 +5,8 @@ import pytest
 import crux
 from crux.testing import ManualClock
 
+pytest_plugins = ["tests.children"]
+
 KEY = "a-test-key-of-16+-chars"
 
 

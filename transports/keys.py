@@ -109,7 +109,7 @@ class Keyring:
     ADMIN = Key("admin", "admin", admin=True)
 
     def __init__(self, store: LocalStore, admin_key: str | None) -> None:
-        if admin_key is not None and len(admin_key) < 16:
+        if admin_key is not None and (not isinstance(admin_key, str) or len(admin_key) < 16):
             raise InvalidInput("the admin key is too easy to guess; use 16 characters or more")
         self._records = CruxStore(store, KEYS)
         self._admin_hash = _hash(admin_key) if admin_key else ""
@@ -137,7 +137,7 @@ def _hash(secret: str) -> str:
 
 
 def _paths(namespaces: Iterable[Any]) -> tuple[Path, ...]:
-    paths = tuple(namespaces)
+    paths = tuple(namespaces) if isinstance(namespaces, Iterable) else (namespaces,)
     for path in paths:
         if not isinstance(path, list | tuple):
             raise InvalidInput(f'a namespace is a tuple such as ("user", "kim"), not {shown(path)}')
@@ -145,6 +145,6 @@ def _paths(namespaces: Iterable[Any]) -> tuple[Path, ...]:
 
 
 def _names(functions: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(functions, str):
+    if isinstance(functions, str) or not isinstance(functions, Iterable):
         raise InvalidInput(f"functions takes a list of names, not {shown(functions)}")
     return tuple(encode_name(name, "function name").decode() for name in functions)

@@ -64,7 +64,7 @@ class SqliteBackend:
     def get(self, address: bytes) -> bytes | None:
         self._anchor.reads += 1
         if self._anchor.reads == BUSY_READS:
-            self._anchor.drop()
+            self._anchor.hold()
         return self._readers.one(_GET, (address,))  # type: ignore[no-any-return]
 
     def head(self) -> Head:

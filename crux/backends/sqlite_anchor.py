@@ -18,7 +18,7 @@ _REST_SECONDS = 0.5  # after a write
 
 
 class Anchor:
-    """Count point reads in `reads`, and `drop` it when they come to BUSY_READS."""
+    """Count point reads in `reads`, and call `hold` when they come to BUSY_READS."""
 
     def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
         self.reads = 0
@@ -28,14 +28,14 @@ class Anchor:
         self._active = False
         forks.attend(self)
 
-    def drop(self) -> None:
+    def hold(self) -> None:
         if not self._active:
             self._active = True
             self._worker.ring()
 
     def close(self) -> None:
         self._worker.stop()
-        self._weigh()
+        self._release()
 
     def before_fork(self) -> None:
         pass  # the pool waits for the snapshot, which is given back within _HOLD_SECONDS
@@ -46,7 +46,7 @@ class Anchor:
             self._worker = Worker("crux-anchor", self._renew)
 
     def _renew(self) -> float | None:
-        before, busy, self.reads = self._weigh(), self.reads >= BUSY_READS, 0
+        before, busy, self.reads = self._release(), self.reads >= BUSY_READS, 0
         if not busy:
             self._active = False
             return None
@@ -56,10 +56,10 @@ class Anchor:
             return _REST_SECONDS
         if before in (None, self._held.head):
             return _HOLD_SECONDS
-        self._weigh()
+        self._release()
         return _REST_SECONDS
 
-    def _weigh(self) -> Head | None:
+    def _release(self) -> Head | None:
         """Let go, and give the state that was held."""
         held, self._held = self._held, None
         if held:

@@ -66,15 +66,15 @@ class Committer:
         self._closed = False
         self._draining = False  # spares all but the first of a burst from ringing
         self._worker = Worker("crux-commit", self._drain)
-        self._turn = threading.Lock()
+        self._writing = threading.Lock()
 
     def run(self, job: Job) -> Any:
         """Commit a job and wait. With nobody ahead, this thread does the work itself."""
-        if not (self._queue or self._closed) and self._turn.acquire(False):
+        if not (self._queue or self._closed) and self._writing.acquire(False):
             try:
                 self._attempt([job])
             finally:
-                self._turn.release()
+                self._writing.release()
             if not isinstance(job.error, Held):
                 return job.result()
         self.submit(job.expect())
@@ -103,19 +103,19 @@ class Committer:
         self._closed = True
         self._worker.stop()
         self._drain()
-        with self._turn:
+        with self._writing:
             held, self._held = self._held, []
         for job in held:
             job.error = Closed("the store was closed while the write waited for its turn")
         deliver(held)
 
     def _drain(self) -> float | None:
-        with self._turn:
+        with self._writing:
             self._queue.extendleft(reversed(self._held))
             self._held = []
         while True:
             self._draining = False
-            with self._turn:
+            with self._writing:
                 if not (jobs := self._next_group()):
                     return _HELD_PAUSE_SECONDS if self._held else None
                 self._draining = True

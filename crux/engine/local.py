@@ -1,6 +1,7 @@
 """A store that this process runs itself. Every request starts here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,6 +23,7 @@ from crux.engine.receipts import Once
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger, Triggers
 from crux.engine.turns import Turns
+from crux.errors import CruxError
 from crux.namespaces import Namespace, encode_name
 from crux.requests import Clear, Erase, Get, IndexCommand, List, Request, Sweep
 from crux.search.requests import Reembed
@@ -52,6 +54,7 @@ class LocalStore(Root):
         self.catalogs = Catalogs()
         self.embedder = Choice(self, embedder)
         self._search_memory = search_memory
+        self._wrote = False
         self._history = history
         self._sweep_every = sweep_every
         self._start()
@@ -143,6 +146,9 @@ class LocalStore(Root):
 
     def shut_down(self) -> None:
         self._sweeper.stop()
+        if self._sweep_every and self._wrote:  # a short program would otherwise never sweep
+            with suppress(CruxError):
+                self._sweep_if_due()
         self.committer.close()
         self.triggers.close()
         self.backend.close()
@@ -170,6 +176,7 @@ class LocalStore(Root):
         return self.committer.run(Job(apply, alone=True))
 
     def _committed(self, entries: list[log.Entry]) -> None:
+        self._wrote |= bool(entries)
         self.triggers.notify(entries)
         if self._sweep_every:
             self._sweeper.start(self._sweep_every)

@@ -8,14 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from crux.backends import Reader
+from crux.engine.indexes import DECLARATIONS
 from crux.errors import Corrupt, InvalidInput, shown
-from crux.namespaces import Namespace
+from crux.namespaces import SYSTEM_PLANE, Namespace
 
 # RESET stands for changes that the log cannot name, because they were erased or have been dropped.
 # In place of an address it has the `lineage` of the namespace concerned. BLANK is an erased change.
 SET, DELETE, EXPIRE, RESET, BLANK = _KINDS = b"sdxr-"
 
-_DIGEST = 8
+_LEVEL = 10  # bytes of a lineage for each namespace: its length, and its digest
 
 
 class Entry(Struct, gc=False):
@@ -27,6 +28,12 @@ class Entry(Struct, gc=False):
         """Each change's position, kind and address."""
         positions = range(self.position - len(self.kinds) + 1, self.position + 1)
         return zip(positions, self.kinds, self.addresses, strict=True)
+
+    def lineages(self) -> list[bytes]:
+        """Those of its resets."""
+        if RESET not in self.kinds:
+            return []
+        return [address for _, kind, address in self.changes() if kind == RESET]
 
     def encode(self) -> bytes:
         return _encode((self.kinds, self.addresses))
@@ -59,7 +66,26 @@ def entries(reader: Reader, since: int) -> Iterator[Entry]:
 
 def lineage(namespace: Namespace) -> bytes:
     """Digests of a namespace and those above it: they tell who is affected, but no name."""
-    return b"".join(blake2b(n.tree, digest_size=_DIGEST).digest() for n in namespace.lineage())
+    return b"".join([_level(each.tree[1:]) for each in namespace.lineage()])
+
+
+def resets(lineage: bytes, stem: bytes) -> bool:
+    """Whether a RESET may concern addresses that start with `stem`."""
+    if stem >= SYSTEM_PLANE:
+        return len(lineage) == _LEVEL or stem.startswith(DECLARATIONS.start)
+    path, matched = stem[1:], 0
+    for at in range(0, len(lineage), _LEVEL):
+        length = int.from_bytes(lineage[at : at + 2])
+        if length > len(path):  # it is above, unless it goes on with the key of a document
+            return path[matched : matched + 1] != b"\x01"
+        if _level(path[:length]) != lineage[at : at + _LEVEL]:
+            return False
+        matched = length
+    return True
+
+
+def _level(path: bytes) -> bytes:
+    return len(path).to_bytes(2) + blake2b(path, digest_size=_LEVEL - 2).digest()
 
 
 def position_text(store: str, position: int) -> str:

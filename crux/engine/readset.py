@@ -24,6 +24,13 @@ class ReadSet:
     def covers(self, address: bytes) -> bool:
         return address in self.addresses or any(low <= address < high for low, high in self.spans)
 
+    def stems(self) -> set[bytes]:
+        """For each span, what all of its addresses start with."""
+        return {_stem(low, high) for low, high in self.spans}
+
+    def is_reset_by(self, lineage: bytes) -> bool:
+        return any(log.resets(lineage, stem) for stem in self.addresses | self.stems())
+
     def overlaps(self, other: "ReadSet") -> bool:
         return (
             any(map(self.covers, other.addresses))
@@ -38,6 +45,12 @@ class ReadSet:
         if not (self.addresses or self.spans):
             return False
         return any(
-            log.RESET in entry.kinds or any(map(self.covers, entry.addresses))
+            any(map(self.is_reset_by, entry.lineages())) or any(map(self.covers, entry.addresses))
             for entry in log.entries(reader, since)
         )
+
+
+def _stem(low: bytes, high: bytes) -> bytes:
+    if high.startswith(low):
+        return low
+    return low[: next((at for at, (a, b) in enumerate(zip(low, high, strict=False)) if a != b), 0)]

@@ -43,6 +43,7 @@ class LocalTransaction(Transaction):
         self._reads: Reads | None = None
         self._undo: list[list[Undo]] = []  # for each step
         self._started = 0.0
+        self._took = 0.0  # the last attempt, until it was found stale
         self._losses = 0
         self._ticket: int | None = None
         self._turn: Turn | None = None
@@ -102,6 +103,7 @@ class LocalTransaction(Transaction):
     def commit(self) -> None:
         reads, ticket = self._reads or self.start(), self._ticket
         self.release()
+        self._took = time.monotonic() - self._started
         if self._turn is None and self._store.turns.taken(reads.draft.edits):
             raise Stale
 
@@ -125,7 +127,7 @@ class LocalTransaction(Transaction):
         turn.wanted = ReadSet(
             wanted.addresses | reads.seen.addresses, wanted.spans | reads.seen.spans
         )
-        turn.patience = min(1 + 4 * (time.monotonic() - self._started), limits.CLAIM_SECONDS)
+        turn.patience = min(1 + 4 * self._took, limits.CLAIM_SECONDS)
         self._store.turns.wait(turn)
         if self._losses >= _LOSSES_BEFORE_CLAIM:
             self._claim(turn)
@@ -161,6 +163,7 @@ class LocalTransaction(Transaction):
             reader, now = self._pin()
             if reads.seen.outdated(reader, self.position, now):
                 self.release()
+                self._took = time.monotonic() - self._started
                 raise Stale
             draft = reads.draft
             draft.reader, draft.now = reader, now
@@ -185,7 +188,7 @@ class LocalTransaction(Transaction):
             commit.draft.put(claims.CLAIMS, str(ticket), claims.stored_form(turn.wanted), deadline)
             return ticket
 
-        while True:
+        while self.open:
             if time.monotonic() >= renew_at:
                 self._ticket = store.committer.run(Job(file))
                 renew_at = time.monotonic() + turn.patience / 2

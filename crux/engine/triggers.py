@@ -25,14 +25,7 @@ class Trigger:
         self.reads = reads
         self.position = position
         self.wake: Callable[[], None] | None = wake  # dropped once it is disarmed
-        self.stems: set[bytes] = {_stem(*span) for span in reads.spans}
-
-
-def _stem(low: bytes, high: bytes) -> bytes:
-    """What every address between the two starts with."""
-    if high.startswith(low):
-        return low
-    return low[: next((at for at, (a, b) in enumerate(zip(low, high, strict=False)) if a != b), 0)]
+        self.stems = reads.stems()
 
 
 class Triggers:
@@ -144,9 +137,7 @@ class Triggers:
                 self._fire([heapq.heappop(self._deadlines)[2]])
 
     def _matching(self, entry: log.Entry) -> set[Trigger]:
-        if log.RESET in entry.kinds:
-            return self._armed
-        found: set[Trigger] = set()
+        found = {t for reset in entry.lineages() for t in self._armed if t.reads.is_reset_by(reset)}
         for address in entry.addresses:
             if address in self._by_address:
                 found |= self._by_address[address]

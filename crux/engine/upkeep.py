@@ -11,6 +11,7 @@ from crux import limits
 from crux.documents import Index
 from crux.engine import claims, indexes, log, receipts
 from crux.engine.commit import Commit
+from crux.engine.readset import ReadSet
 from crux.errors import LimitExceeded, NotFound
 from crux.namespaces import SYSTEM_PLANE, Namespace, Span, after
 from crux.requests import AddIndex, IndexCommand
@@ -43,8 +44,11 @@ def _erase_chunk(commit: Commit, namespace: Namespace) -> tuple[int, bool]:
     addresses = [address for address, _ in rows]
     if done := len(rows) < _CHUNK:
         declarations = indexes.declarations_under(namespace)
-        for span in *declarations, *claims.CLAIMS.spans():
+        for span in declarations:
             addresses += [address for address, _ in writer.addresses(span, 2**31)]
+        erased = ReadSet(spans=namespace.subtree())
+        naming = [claim for claim in claims.load(writer) if claim.reads.overlaps(erased)]
+        addresses += [claims.CLAIMS.address(str(claim.ticket)) for claim in naming]
         _blank_log(commit, [*namespace.subtree(), *declarations])
         receipts.blank_all(commit.draft)
     writer.delete(addresses)

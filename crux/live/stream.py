@@ -1,12 +1,15 @@
 """What watches and feeds share: they iterate, time out and close the same way."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from typing import Generic, Self, TypeVar
 
-from crux.errors import Closed
+from crux.errors import Closed, InvalidInput, shown
 
 T = TypeVar("T")
+
+OFFLINE_SECONDS = 0.05  # between looks at whether a lost connection is back
 
 
 class Stream(ABC, Generic[T]):
@@ -54,10 +57,12 @@ class Stream(ABC, Generic[T]):
 
 class Deadline:
     def __init__(self, timeout: float | None) -> None:
+        if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
+            raise InvalidInput(f"timeout must be a number of seconds or None, not {shown(timeout)}")
         self._timeout = timeout
         self._at = time.monotonic() + (timeout or 0)
 
-    def left(self, at_most: float = 3600) -> float:
+    def left(self, at_most: float) -> float:
         """How long to wait now. Raises TimeoutError if the time is up."""
         if self._timeout is None:
             return at_most

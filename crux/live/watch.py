@@ -1,14 +1,17 @@
 """A live query. It runs on the thread that asks for a result, and only if something has changed."""
 
+import _thread
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
 from crux.errors import Closed, StorageError, Unavailable
-from crux.live.stream import Deadline, Stream
+from crux.live.stream import OFFLINE_SECONDS, Deadline, Stream
 from crux.pending import Pending, deliver
 from crux.session import Function, Root
 from crux.twins import in_thread
@@ -37,6 +40,11 @@ class _Outcome:
             return False
 
 
+def _call_if_alive(method: "weakref.WeakMethod[Callable[[], None]]") -> None:
+    if alive := method():
+        alive()
+
+
 class Watch(Stream[T]):
     """Gives a function's current result, then each different one.
 
@@ -51,17 +59,25 @@ class Watch(Stream[T]):
         self._closed = False
         self._given: _Outcome | None = None
         self._ready: _Outcome | None = None  # kept here, so that a cancelled caller loses nothing
-        self._source = root.source(function, self._wake)
+        self._root = root
+        # The store holds it weakly, so that one which is dropped unclosed ends too. It is closed on
+        # a new thread, as a finalizer may interrupt code that holds any lock.
+        self._source = root.source(
+            function, partial(_call_if_alive, weakref.WeakMethod(self._wake))
+        )
+        self._finalizer = weakref.finalize(self, _thread.start_new_thread, self._source.close, ())
+        self._finalizer.atexit = False
 
     def next(self, timeout: float | None = None) -> T:
         deadline = Deadline(timeout)
         while True:
-            self._refresh()
+            if online := self._root.online:
+                self._refresh()
             if outcome := self._take():
                 return self._open(outcome)
-            left = deadline.left()
+            left = deadline.left(3600 if online else OFFLINE_SECONDS)
             waiter = Pending().expect()
-            with self._waiting(waiter), suppress(TimeoutError):
+            with self._waiting(waiter, online), suppress(TimeoutError):
                 waiter.wait(left)
 
     async def anext(self, timeout: float | None = None) -> T:
@@ -69,19 +85,20 @@ class Watch(Stream[T]):
 
         deadline = Deadline(timeout)
         while True:
-            if self._dirty or self._evaluating.locked():
+            if (online := self._root.online) and (self._dirty or self._evaluating.locked()):
                 await in_thread(self._refresh)
             if outcome := self._take():
                 return self._open(outcome)
-            left = deadline.left()
+            left = deadline.left(3600 if online else OFFLINE_SECONDS)
             waiter = Pending()
             woken = waiter.aexpect()
-            with self._waiting(waiter), suppress(TimeoutError):
+            with self._waiting(waiter, online), suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await woken
 
     def close(self) -> None:
         self._closed = True
+        self._finalizer.detach()
         self._wake()
         if self._evaluating.acquire(blocking=False):  # otherwise its holder sees to it
             try:
@@ -96,9 +113,9 @@ class Watch(Stream[T]):
         deliver(waiters)
 
     @contextmanager
-    def _waiting(self, waiter: Pending) -> Iterator[None]:
+    def _waiting(self, waiter: Pending, online: bool) -> Iterator[None]:
         with self._lock:
-            if self._dirty or self._closed:
+            if (self._dirty and online) or self._closed:
                 deliver([waiter])
             else:
                 self._waiters.add(waiter)

@@ -62,6 +62,10 @@ class Cache:
             _replace(index, differing, draft.cards, draft.payloads)
             visit(index, ())
 
+    def clear(self) -> None:
+        with self._lock:
+            self._drop(list(self._entries))
+
     def _visit_kept(
         self,
         namespace: Namespace,
@@ -159,7 +163,7 @@ def _changed(namespace: Namespace, reader: Reader, since: int) -> set[bytes] | N
     """What has changed in a namespace after a position, or None if the log cannot tell."""
     found: set[bytes] = set()
     for entry in log.entries(reader, since):
-        if log.RESET in entry.kinds:
+        if any(log.resets(lineage, namespace.start) for lineage in entry.lineages()):
             return None
         found.update(
             [address for address in entry.addresses if address.startswith(namespace.start)]

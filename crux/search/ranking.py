@@ -11,7 +11,7 @@ from crux.backends import Backend
 from crux.engine.draft import Draft
 from crux.engine.query import compiled_filter
 from crux.engine.readset import ReadSet
-from crux.errors import InvalidInput
+from crux.errors import Corrupt, InvalidInput
 from crux.namespaces import Namespace, locate, start_of
 from crux.search import columns
 from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best
@@ -32,7 +32,11 @@ class Searcher:
         self.cache = Cache(backend, budget)
 
     def find(self, namespace: Namespace, request: Search, draft: Draft, seen: ReadSet) -> Found:
-        return _Ranking(namespace, request, draft, seen).find(self.cache)
+        try:
+            return _Ranking(namespace, request, draft, seen).find(self.cache)
+        except Corrupt:  # an index may hold the damage, and outlive its repair
+            self.cache.clear()
+            raise
 
 
 class _Ranking:
@@ -204,4 +208,4 @@ class _Ranking:
 
 def _strength(bm25: Floats, whole: float) -> Floats:
     """BM25 from 0 to 1, by how much of the query it stands for, and not by the other hits."""
-    return np.tanh(bm25 / whole)
+    return np.tanh(bm25 / whole)  # type: ignore[no-any-return]

@@ -37,7 +37,7 @@ _COMMON = """
     should so t than that the their theirs them then there these they this those to us ve was we
     were what when where which who whom whose why will with would you your yours
 """
-_STOP_WORDS = frozenset(_COMMON.split())
+STOP_WORDS = frozenset(_COMMON.split())
 
 
 def check_language(language: object) -> None:
@@ -62,7 +62,7 @@ def of_query(text: str, language: str) -> list[str]:
     for chunk in text.split():
         for word in (_known_words if len(chunk) <= _CACHED_LENGTH else _words)(chunk):
             if isinstance(word, str):
-                (common if word in _STOP_WORDS else rare).add(_stem(word, language))
+                (common if word in STOP_WORDS else rare).add(_stem(word, language))
                 continue
             rare.update(map("".join, pairwise(word)))
             # An ideograph can be a word by itself, but a query of two means the pair.

@@ -84,8 +84,9 @@ def _received(fields: dict[str, Any]) -> Vectors:
             f"a vector is a list of numbers, or packed; this is not: {error}"
         ) from None
     encode_name(sent.embedder, "embedder's name", may_be_empty=True)
-    if len(sent.passages) not in (0, len(rows)):
-        raise InvalidInput("packed vectors need one passage each, or none")
+    placed = all(0 <= at <= limits.DOCUMENT_BYTES for passage in sent.passages for at in passage)
+    if not placed or len(sent.passages) not in (0, len(rows)):
+        raise InvalidInput("packed vectors need one passage of the text each, or none")
     unit = unit_rows(rows)
     # Scaling again could change a last bit, and with it the order of two equal scores.
     if abs(unit - rows).max() < 1e-6:

@@ -1,5 +1,6 @@
-"""For tests: a clock to move by hand, and in `conformance` the suite that every store passes."""
+"""For tests: a clock to move by hand, an embedder, and in `conformance` the stores' suite."""
 
 from crux.testing.clock import ManualClock
+from crux.testing.embedder import WordEmbedder
 
-__all__ = ["ManualClock"]
+__all__ = ["ManualClock", "WordEmbedder"]

@@ -60,6 +60,10 @@ class Site:
             self._port = self._running.port
         return self._running
 
+    @property
+    def server(self):
+        return self.running._uvicorn.config.app
+
     def stop(self):
         self.running.stop()
         self._running = None

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -12,6 +13,7 @@ class Proxy:
         self.cut_on_reply = None  # bytes: cut instead of passing on the server's chunk with them
         self.cut_on_request = None
         self.muted = False
+        self.pause = 0  # seconds after each chunk
         self.cuts = self.connections = 0
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -61,6 +63,7 @@ class Proxy:
                     return self.cut()
                 if not self.muted:
                     sink.sendall(chunk)
+                    time.sleep(self.pause)
             if not self.muted:
                 sink.shutdown(socket.SHUT_RDWR)
         return None

@@ -124,7 +124,7 @@ def test_a_query_cannot_write_and_only_a_query_can_be_watched(site):
         client.call("sneaky")
     with pytest.raises(crux.UsageError, match="read-only"):
         client.mutate(lambda tx: tx.call("sneaky"))
-    with pytest.raises(crux.UsageError, match="subscribe to a query"):
+    with pytest.raises(crux.UsageError, match="is no query"):
         client.subscribe("add_task", project="p", task={"title": "a"}).next()
     with pytest.raises(crux.UsageError, match="only a query"):
         client.mutate(lambda tx: tx.call("import_task", title="a"))

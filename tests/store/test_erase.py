@@ -124,3 +124,17 @@ def test_erase_finishes_while_another_process_writes_and_watches(spawn, path, tr
         assert spawn(script).hear() == "ready"
         assert store.namespace("kim").erase() == 1
         assert traces() == []
+
+
+@pytest.mark.parametrize(("erased", "expected"), [("theirs", 1), ("ours", 2)])
+def test_a_transaction_runs_again_only_for_an_erase_of_what_it_read(erased, expected):
+    runs = []
+
+    def work(tx):
+        runs.append(tx.set("a", {}))
+        if len(runs) == 1:
+            elsewhere(store.namespace(erased).erase)
+
+    with crux.open() as store:
+        store.namespace("ours").mutate(work)
+    assert len(runs) == expected

@@ -80,3 +80,12 @@ def test_a_closed_watch_is_collected_while_its_store_lives(open_store):
         assert time.monotonic() < deadline
         gc.collect()
         time.sleep(0.05)
+
+
+def test_a_feed_that_its_store_cuts_short_does_not_seem_to_have_ended():
+    with crux.open() as store:
+        since = store.position()
+        store.set_many({str(n): {} for n in range(1500)})
+        next(feed := store.changes(since, follow=False))
+    with pytest.raises(crux.UsageError, match="closed before"):
+        list(feed)

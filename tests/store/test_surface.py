@@ -8,7 +8,16 @@ import crux
 from crux import errors
 from crux.testing import conformance
 
-NO_IO = {"block", "defer", "namespace", "subscribe", "typed", "watch", "watch_pages"}
+NO_IO = {
+    "block",
+    "defer",
+    "namespace",
+    "subscribe",
+    "typed",
+    "watch",
+    "watch_pages",
+    "with_embedder",
+}
 
 MEMBERS = {
     name: member
@@ -56,6 +65,6 @@ def test_the_conformance_suite_exports_every_file_and_calls_every_method():
 def test_using_a_store_imports_nothing_heavy(spawn):
     script = """
         crux.open(path).set("a", {})
-        say(*{"asyncio", "pydantic", "pytest", "starlette", "typer"} & sys.modules.keys())
+        say(*{"asyncio", "numpy", "pydantic", "pytest", "starlette", "typer"} & sys.modules.keys())
     """
     assert spawn(script).finish() == []

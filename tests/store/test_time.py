@@ -65,3 +65,12 @@ def test_reading_an_expired_document_brings_its_removal_forward(open_store, cloc
         clock.advance(1)
         assert store.get("a") is None
         assert feed.next(PATIENCE).kind == "expire"
+
+
+def test_a_short_program_that_writes_sweeps_before_it_ends(path, clock):
+    for n in range(3):
+        with crux.open(path, clock=clock, sweep_every=3600) as store:
+            store.set(str(n), {}, ttl=1)
+        clock.advance(1)
+    with crux.open(path, clock=clock, sweep_every=None) as store:
+        assert store.sweep() == 1

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crux.errors import CruxError
-from crux.transports.cli import demo, documents, keys, serve
+from crux.transports.cli import demo, documents, keys, search, serve
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command("set")(documents.set_)
 app.command("list")(documents.list_)
 app.command("delete")(documents.delete)
 app.command("watch")(documents.watch)
+app.command("search")(search.search)
+app.command("reembed")(search.reembed)
 app.command("call")(documents.call)
 app.command("serve")(serve.serve)
 app.command("demo")(demo.demo)

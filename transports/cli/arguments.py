@@ -1,6 +1,8 @@
 """The arguments that commands share, and how their text is read."""
 
+import os
 import sys
+from importlib import import_module
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +10,7 @@ import typer
 
 import crux
 from crux import limits
-from crux.errors import InvalidInput, LimitExceeded
+from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import Path
 
 Store = Annotated[str, typer.Argument(help="A store's file, or a server's ws:// address.")]
@@ -18,14 +20,43 @@ ServerKey = Annotated[
 NAMESPACE_HELP = 'A namespace, as user/kim or as a JSON array such as ["a/b"].'
 Namespace = Annotated[str, typer.Option("--namespace", "-n", help=NAMESPACE_HELP)]
 Filter = Annotated[str | None, typer.Option(help="Only what matches, such as '{\"done\": true}'.")]
+Embed = Annotated[
+    str | None,
+    typer.Option(help="The embedder: local, local:FOLDER, openai:MODEL or module:function."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as for a pipe.")]
 
 
 def open_store(
-    target: str, key: str | None, namespace: str = "", *, create: bool = False
+    target: str,
+    key: str | None,
+    namespace: str = "",
+    *,
+    create: bool = False,
+    embed: str | None = None,
 ) -> crux.CruxStore:
     path = parse_namespace(namespace)
-    return crux.open(target, key=key, create=create).namespace(*path)
+    return crux.open(target, key=key, create=create, embed=load_embedder(embed)).namespace(*path)
+
+
+def load(reference: str, default_name: str) -> Any:
+    """What `module:name` names, with the module looked for in the current folder too."""
+    module, _, name = reference.partition(":")
+    module, name = module.removesuffix(".py").replace("/", "."), name or default_name
+    sys.path.insert(0, os.getcwd())
+    try:
+        found = getattr(import_module(module or "?"), name, None)
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f"cannot import {shown(module)} from {os.getcwd()}: {error}") from None
+    if found is None:
+        raise InvalidInput(f"{module} has nothing named {shown(name)}")
+    return found
+
+
+def load_embedder(reference: str | None) -> Any:
+    if reference is None or reference.partition(":")[0] in ("local", "openai"):
+        return reference
+    return load(reference, "embed")
 
 
 def parse_namespace(text: str) -> Path:

@@ -12,6 +12,7 @@ from crux.live.watch import Watch
 from crux.transports.cli import output
 from crux.transports.cli.arguments import (
     AsJson,
+    Embed,
     Filter,
     Namespace,
     ServerKey,
@@ -19,7 +20,7 @@ from crux.transports.cli.arguments import (
     open_store,
     parse_json,
 )
-from crux.values import encode_object
+from crux.writes import Set
 
 Key = Annotated[str, typer.Argument(help="The document's key.", metavar="KEY")]
 Prefix = Annotated[str, typer.Option(help="Only keys that start with this.")]
@@ -49,14 +50,17 @@ def set_(
     ttl: Annotated[float | None, typer.Option(help="Seconds until it expires.")] = None,
     if_version: IfVersion = None,
     patch: Annotated[bool, typer.Option("--patch", help="Change only these fields.")] = False,
+    text: Annotated[str | None, typer.Option(help="What to search it by.")] = None,
+    embed: Embed = None,
     key: ServerKey = None,
     json: AsJson = False,
 ) -> None:
     """Store a document. A file that does not exist is created."""
     fields = parse_json(value, "the value")
-    encode_object(fields)  # so that a bad value leaves no new file behind
-    with open_store(store, key, namespace, create=not patch) as opened:
-        doc = (opened.patch if patch else opened.set)(name, fields, ttl=ttl, if_version=if_version)
+    options: Any = {"ttl": ttl, "if_version": if_version, "text": text}
+    Set(name, fields, **options)  # so that a bad argument leaves no new file behind
+    with open_store(store, key, namespace, create=not patch, embed=embed) as opened:
+        doc = (opened.patch if patch else opened.set)(name, fields, **options)
     output.show(doc, json, partial(output.doc_view, doc))
 
 
@@ -80,7 +84,12 @@ def list_(
             page = Page(list(opened.scan(prefix, cursor=cursor, **query)), None)
         else:
             page = opened.list(prefix, limit=limit, cursor=cursor, **query)
+        hint = f"there are more: add --all, or --cursor {page.cursor}" if page.cursor else ""
+        if not (page.docs or deep) and any(opened.namespaces()):
+            hint = "namespaces below hold documents: add --deep"
     output.show(page, json, partial(output.page_view, page))
+    if hint and output.for_terminal(json):
+        print(hint)
 
 
 def delete(

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
 
+Column = tuple[str, Callable[[Any], str]]  # a heading, and a document's cell
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_COLUMNS = 6
 _CELL = 200
@@ -37,7 +39,10 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> "Table":
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "", *, brief: bool = False
+) -> "Table":
+    """With `brief`, a cell that is too wide is cut short, so that a row takes one line."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -46,7 +51,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], caption: str = 
     for at, header in enumerate(headers):
         result.add_column(Text(harmless(header)), style="" if at else "cyan", overflow="fold")
     for row in rows:
-        result.add_row(*(Text(harmless(cell)) for cell in row))
+        first, *others = map(harmless, row)
+        result.add_row(
+            Text(first),
+            *(Text(c, no_wrap=brief, overflow="ellipsis" if brief else "fold") for c in others),
+        )
     return result
 
 
@@ -68,21 +77,29 @@ def doc_view(doc: Doc | None) -> "RenderableType":
 
 
 def page_view(page: Page) -> "RenderableType":
-    """A column for each field if there are few, or else the values as JSON."""
     docs = page.docs
+    caption = f"the first {len(docs)}" if page.cursor else "" if docs else "empty"
+    return listing(columns_of(docs), docs, caption)
+
+
+def columns_of(docs: Sequence[Doc]) -> list[Column]:
+    """A column for each field if there are few, or else the values as JSON."""
     fields = list(dict.fromkeys(field for doc in docs for field in doc.value))
-    columns: list[tuple[str, Callable[[Doc], str]]] = [("key", lambda doc: doc.key)]
+    columns: list[Column] = [("key", lambda doc: doc.key)]
     if any(doc.namespace for doc in docs):
-        columns.insert(0, ("namespace", lambda doc: path_text(doc.namespace)))
+        columns.append(("namespace", lambda doc: path_text(doc.namespace)))
     if len(fields) <= _MOST_COLUMNS:
         columns += [(field, _field_cell(field)) for field in fields]
     else:
         columns.append(("value", lambda doc: _cell(doc.value)))
     if any(doc.expires_ms for doc in docs):
         columns.append(("expires", lambda doc: _time(doc.expires_at)))
-    caption = f"{len(docs)} shown; there are more" if page.cursor else "" if docs else "empty"
+    return columns
+
+
+def listing(columns: list[Column], docs: Sequence[Doc], caption: str) -> "RenderableType":
     rows = ([cell(doc) for _, cell in columns] for doc in docs)
-    return table([name for name, _ in columns], rows, caption)
+    return table([name for name, _ in columns], rows, caption, brief=True)
 
 
 def path_text(path: Path) -> str:

@@ -3,20 +3,22 @@
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import crux
 from crux.errors import InvalidInput, StorageError, shown
+from crux.transports.cli.arguments import Embed, load, load_embedder
 
 
 def serve(
     store: Annotated[str, typer.Argument(help="The store's file, created if need be.")],
     port: Annotated[int, typer.Option(help="0 takes a free one.")] = 8765,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    embed: Embed = None,
     app: Annotated[str | None, typer.Option(help="Your functions, as module:app.")] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(help="A name that clients reach the server by.")
@@ -32,9 +34,11 @@ def serve(
     import logging
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    functions = _load(app) if app else None
+    functions = load(app, "app") if app else None
+    if app and not isinstance(functions, crux.App):
+        raise InvalidInput(f"{shown(app)} is no crux.App")
     _allow_many_connections()
-    with crux.open(store) as opened:
+    with crux.open(store, embed=load_embedder(embed)) as opened:
         hosts = [host, *(allow_host or ())]
         server = crux.Server(opened, functions, hosts=hosts, origins=allow_origin or ())
         listening = server.listen(host, port)
@@ -45,19 +49,10 @@ def serve(
         print(f"Serving {store} at {listening.url}", flush=True)
         with suppress(KeyboardInterrupt):
             listening.run()
-
-
-def _load(reference: str) -> "crux.App":
-    module, _, name = reference.partition(":")
-    module = module.removesuffix(".py").replace("/", ".")
-    sys.path.insert(0, os.getcwd())
-    try:
-        app = getattr(import_module(module), name or "app", None)
-    except ModuleNotFoundError as error:
-        raise InvalidInput(f"cannot import {shown(module)} from {os.getcwd()}: {error}") from None
-    if not isinstance(app, crux.App):
-        raise InvalidInput(f"{module} has no crux.App named {shown(name or 'app')}")
-    return app
+    # Python would wait for the threads of calls that the server has given up on.
+    last_resort = threading.Timer(2, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 def _ensure_admin_key(keys: "crux.Keys", store: str) -> None:

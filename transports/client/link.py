@@ -6,12 +6,14 @@ import random
 import threading
 import time
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.server import broadcast
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+from websockets.frames import CloseCode
 from websockets.protocol import OPEN
 
 from crux import limits
@@ -33,6 +35,14 @@ _socket_log = logging.getLogger("crux.client.socket")
 _socket_log.setLevel(logging.INFO)  # at debug level it logs frames, and the hello has the key
 
 
+class _Socket(ClientConnection):
+    heard = False  # set whenever bytes arrive, so that a long frame on a slow line is not silence
+
+    def data_received(self, data: bytes) -> None:
+        self.heard = True
+        super().data_received(data)
+
+
 class Link:
     """Use `state` under `lock`, then call `send`."""
 
@@ -44,7 +54,6 @@ class Link:
         self._key = key
         self._timeout = timeout
         self._trouble = "not connected yet"
-        self._silent_beats = 0
         self._flush_due = False
         self._loop = new_event_loop()
         self._socket: ClientConnection | None = None
@@ -64,6 +73,11 @@ class Link:
             self.state.ask(question, time.time(), may_write=may_write)
         self.send()
         return question
+
+    def forget(self, question: Question) -> None:
+        """Stop waiting for an answer that its caller no longer wants."""
+        with self.lock:
+            self.state.questions.pop(question.message.id, None)
 
     def send(self) -> None:
         if not self._flush_due:
@@ -151,7 +165,7 @@ class Link:
             self._socket = socket
             self._flush()
             self._report_opening(None)
-            work = self._read(socket), self._listen_for_life(welcome.heartbeat)
+            work = self._read(socket), self._listen_for_life(socket, welcome.heartbeat)
             tasks = list(map(asyncio.create_task, work))
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -161,6 +175,9 @@ class Link:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await socket.close()
+            if socket.close_code == CloseCode.MESSAGE_TOO_BIG:
+                with self.lock:
+                    self.state.too_large(socket.close_reason or "it is too large")
 
     async def _connect(self) -> ClientConnection:
         local = urlsplit(self._url).hostname in ("localhost", "127.0.0.1", "::1")
@@ -174,6 +191,7 @@ class Link:
                 close_timeout=1,
                 max_size=None,  # the server bounds its results
                 logger=_socket_log,
+                create_connection=_Socket,
             )
         except InvalidURI as error:
             raise InvalidInput(str(error)) from None
@@ -195,17 +213,19 @@ class Link:
     async def _read(self, socket: ClientConnection) -> None:
         while True:
             frame = await socket.recv(decode=False)
-            self._silent_beats = 0
             with self.lock:
                 self.state.receive(frame)
             if self.state.outbox:
                 self._flush()
 
-    async def _listen_for_life(self, heartbeat: float) -> None:
-        self._silent_beats = 0
-        while self._silent_beats < _SILENT_BEATS:
+    async def _listen_for_life(self, socket: Any, heartbeat: float) -> None:
+        silent_beats = 0
+        while silent_beats < _SILENT_BEATS:
             await asyncio.sleep(heartbeat)
-            self._silent_beats += 1
+            silent_beats, socket.heard = 0 if socket.heard else silent_beats + 1, False
+            with self.lock:  # unasked, since the server's ping may be queued behind a long frame
+                self.state.tell(messages.Pong())
+            self._flush()
         raise Unavailable("the server has gone silent")
 
     def _report_opening(self, error: CruxError | None) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from asyncio import CancelledError
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -46,16 +47,28 @@ class RemoteStore(Root):
                     self._finalizer.atexit = False  # at exit the store is closed, in good order
         return self._link
 
+    @property
+    def online(self) -> bool:
+        return self._link is None or bool(self._link.state.welcome or self._link.state.failure)
+
     def answer(self, namespace: Namespace, request: Request) -> Any:
         question = self._question(namespace, request).expect()
         self.link.ask(question, may_write=_may_write(request))
-        return calls.result(request, question.wait())
+        try:
+            return calls.result(request, question.wait())
+        except KeyboardInterrupt:  # or closing the store would wait for it
+            self.link.forget(question)
+            raise
 
     async def aanswer(self, namespace: Namespace, request: Request) -> Any:
         question = self._question(namespace, request)
         answered = question.aexpect()
         self.link.ask(question, may_write=_may_write(request))
-        await answered
+        try:
+            await answered
+        except CancelledError:
+            self.link.forget(question)
+            raise
         return calls.result(request, question.result())
 
     def begin(self, *, writable: bool) -> Transaction:

@@ -21,17 +21,20 @@ from crux.transports.protocol.messages import Ask, Call, Commit, Fault, Outcome,
 Topic: TypeAlias = tuple[str, bytes]  # a function and its encoded arguments
 Wake: TypeAlias = Callable[[], None]
 
+_MOST_SENDS = 20  # so that a call which itself breaks the connection does not hold up all others
+
 
 class Question(Pending):
     """A message that awaits its answer. One that may write carries a slot and a serial."""
 
-    __slots__ = ("asked_at", "frame", "message", "sent_at")
+    __slots__ = ("asked_at", "frame", "message", "sends", "sent_at")
 
     def __init__(self, message: Ask) -> None:
         super().__init__()
         self.message = message
         self.frame = b""
         self.asked_at = 0.0
+        self.sends = 0
         self.sent_at: float | None = None
 
     @property
@@ -57,6 +60,7 @@ class ClientState:
         self.subscriptions: dict[Topic, Subscription] = {}
         self._by_id: dict[int, Subscription] = {}
         self._awaited: set[int] = set()  # subscriptions not yet heard from since the reconnect
+        self._partial = False
         self._changed: set[Subscription] = set()
         self._ids = itertools.count(1)
         self._name = os.urandom(12).hex()
@@ -77,7 +81,7 @@ class ClientState:
         message = question.message
         if may_write and isinstance(message, Call | Commit):
             slot = self._free_slots.pop() if self._free_slots else f"{self._name}-{message.id}"
-            message.once = slot, message.id
+            message.once = slot, self.next_id()  # its id may be older than the slot's last serial
         question.frame = messages.within_frame(encode(message), "the request")
         question.asked_at = now
         self.questions[message.id] = question
@@ -93,6 +97,7 @@ class ClientState:
         item = self.outbox.popleft()
         if isinstance(item, bytes):
             return item
+        item.sends += 1
         if item.sent_at is None:
             item.sent_at = now
         elif isinstance(item.message, Call):
@@ -117,7 +122,7 @@ class ClientState:
 
     def connected(self, welcome: messages.Welcome, now: float) -> None:
         """Subscribe again, then repeat in order whatever was not answered."""
-        self.welcome = welcome
+        self.welcome, self._partial = welcome, False
         self._awaited = set(self._by_id)
         for subscription in self._by_id.values():
             self._send_subscribe(subscription)
@@ -127,7 +132,18 @@ class ClientState:
             ),
             "it is too late to send it again",
         )
+        self._give_up(
+            lambda q: q.sends >= _MOST_SENDS,
+            f"the connection was lost on all of {_MOST_SENDS} tries",
+        )
         self.outbox += self.questions.values()
+
+    def too_large(self, limit: str) -> None:
+        """The server closed the connection over a frame's size, so it has not read the largest."""
+        if sent := [question for question in self.questions.values() if question.sends]:
+            largest = max(sent, key=lambda question: len(question.frame))
+            cause = f"the server refused a request of {len(largest.frame):,} bytes: {limit}"
+            self._answer(largest.message.id, None, LimitExceeded(cause))
 
     def disconnected(self, now: float) -> None:
         if self.welcome:
@@ -154,6 +170,7 @@ class ClientState:
             case messages.Update():
                 for outcome in message.results:
                     self._apply(outcome)
+                self._partial = message.more
                 self._show()
             case messages.Error(id=None):
                 raise message.error.error()
@@ -181,8 +198,8 @@ class ClientState:
             self._changed.add(subscription)
 
     def _show(self) -> None:
-        """Let watchers see new results, unless some are still from before a reconnect."""
-        if self._awaited:
+        """Let watchers see new results, unless others of the same moment are yet to come."""
+        if self._awaited or self._partial:
             return
         changed, self._changed = self._changed, set()
         for subscription in changed:

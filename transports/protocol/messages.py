@@ -124,6 +124,7 @@ class Outcome(Struct):
 class Update(Message):
     position: str
     results: list[Outcome] = field(default_factory=list)
+    more: bool = False  # the next update frame is part of the same one
 
 
 class Ping(Message):

@@ -4,11 +4,11 @@ import itertools
 from typing import Protocol
 
 from crux import limits
-from crux.errors import LimitExceeded
 from crux.transports.protocol import diffs
 from crux.transports.protocol.messages import Fault, encode
 
 _revisions = itertools.count(1)
+_FRAME_CHARACTERS = 8 * limits.MIB
 
 
 class State:
@@ -38,41 +38,41 @@ class Stated(Protocol):
     def state(self) -> State | None: ...
 
 
-_TOO_MUCH = State(
-    Fault.of(
-        LimitExceeded(
-            f"the connection's results came to more than {limits.FRAME_BYTES:,} bytes at once; "
-            "subscribe to less"
-        )
-    )
-)
-
-
 class Subscriptions:
     """Holds no results of its own, so a client that reads slowly costs nothing and skips ahead."""
 
     def __init__(self) -> None:
         self.due: dict[int, Stated] = {}
+        self.unfinished: dict[int, str] = {}  # of an update that takes several frames
+        self._position = ""
         self._sent: dict[int, int] = {}
 
     def forget(self, id: int) -> None:
         self.due.pop(id, None)
         self._sent.pop(id, None)
+        if id in self.unfinished:
+            self.unfinished[id] = ""
 
     def frame(self, position: str) -> str | None:
-        """One update with everything that is due, so that all the queries advance together."""
+        """An update's next frame. An update has all that is due, so queries advance together."""
+        if not (results := self.unfinished):
+            self._position = position
+            for id, query in self.due.items():
+                state, sent = query.state, self._sent.get(id)
+                if state and state.revision != sent:
+                    results[id] = state.edits if state.base == sent else state.whole
+                    self._sent[id] = state.revision
+            self.due.clear()
+            if not results:
+                return None
         parts, size = [], 0
-        for id, query in self.due.items():
-            state, sent = query.state, self._sent.get(id)
-            if state is None or state.revision == sent:
-                continue
-            text = state.edits if state.base == sent else state.whole
-            if size + len(text) > limits.FRAME_BYTES + 16:
-                state, text = _TOO_MUCH, _TOO_MUCH.whole
-            size += len(text)
-            self._sent[id] = state.revision
-            parts.append(f'{{"id":{id},{text}}}')
-        self.due.clear()
-        if not parts:
-            return None
-        return f'{{"type":"update","position":"{position}","results":[{",".join(parts)}]}}'
+        for id in list(results):
+            if size and size + len(results[id]) > _FRAME_CHARACTERS:
+                break
+            if text := results.pop(id):
+                parts.append(f'{{"id":{id},{text}}}')
+                size += len(text)
+        more = '"more":true,' if results else ""
+        return (
+            f'{{"type":"update",{more}"position":"{self._position}","results":[{",".join(parts)}]}}'
+        )

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -25,15 +25,20 @@ _RETRY_SECONDS = 2.0
 class Query:
     """One evaluation, shared by all who subscribe to the same thing."""
 
-    __slots__ = ("bound", "identity", "listeners", "name", "state", "trigger")
+    __slots__ = ("bound", "identity", "joining", "listeners", "name", "state", "trigger")
 
     def __init__(self, name: str, bound: Bound, identity: Hashable) -> None:
         self.name = name
         self.bound = bound
         self.identity = identity
         self.listeners: set[Listener] = set()
+        self.joining: set[Listener] = set()  # not told of a round that began before they came
         self.state: State | None = None
         self.trigger: Trigger | None = None
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.listeners or self.joining)
 
 
 class Broadcaster:
@@ -47,10 +52,10 @@ class Broadcaster:
         self._queries: dict[Hashable, Query] = {}
         self._lock = threading.Lock()  # a commit on any thread marks queries
         self._dirty: set[Query] = set()
+        self._evaluating: set[Query] = set()
         self._joining: list[tuple[Query, Listener]] = []
         self._waiting: list[asyncio.Event] = []
         self._due = asyncio.Event()
-        self._busy = False
         self._closed = False
         self._task = asyncio.create_task(self._run())
 
@@ -60,22 +65,27 @@ class Broadcaster:
         if (query := self._queries.get(identity)) is None:
             query = self._queries[identity] = Query(name, bound, identity)
             self._mark(query)
-        query.listeners.add(listener)
+        query.joining.add(listener)
         self._joining.append((query, listener))
         self._due.set()
         return query
 
     def unsubscribe(self, query: Query, listener: Listener) -> None:
         query.listeners.discard(listener)
-        if not query.listeners:
+        query.joining.discard(listener)
+        if not query.wanted:
             del self._queries[query.identity]
             if query.trigger:
                 self._store.triggers.disarm(query.trigger)
 
-    async def current(self, *, own_writes_only: bool = False) -> None:
-        """Return once listeners have heard of every commit so far, or of this process's."""
-        if own_writes_only and not (self._dirty or self._busy or self._due.is_set()):
-            return
+    def any_outdated(self, queries: Iterable[Query]) -> bool:
+        """Whether one of this process's commits may have news for these that is not yet out."""
+        with self._lock:
+            behind = self._dirty | self._evaluating
+        return bool(behind) and not behind.isdisjoint(queries)
+
+    async def current(self) -> None:
+        """Return once listeners have heard of every commit so far."""
         self._waiting.append(done := asyncio.Event())
         self._due.set()
         await done.wait()
@@ -98,7 +108,6 @@ class Broadcaster:
             self._due.clear()
             waiting, self._waiting = self._waiting, []
             joining, self._joining = self._joining, []
-            self._busy = True
             try:
                 self._publish(await self._round(), joining)
             except Closed:
@@ -107,7 +116,7 @@ class Broadcaster:
                 logging.getLogger("crux.server").exception("subscriptions cannot be read")
                 self._joining += joining
                 self._loop.call_later(_RETRY_SECONDS, self._due.set)
-            self._busy = False
+            self._evaluating = set()
             for done in waiting:
                 done.set()
 
@@ -119,10 +128,11 @@ class Broadcaster:
             now = store.clock.now(snapshot.head.time)
             store.triggers.catch_up(snapshot, now)  # whatever is not dirty now holds here too
             with self._lock:
-                dirty, self._dirty = self._dirty, set()
+                dirty = self._evaluating = self._dirty
+                self._dirty = set()
 
             def evaluate() -> list[tuple[Query, State]]:
-                states = ((q, self._evaluate(q, snapshot, now)) for q in dirty if q.listeners)
+                states = ((q, self._evaluate(q, snapshot, now)) for q in dirty if q.wanted)
                 return [(query, state) for query, state in states if state]
 
             if len(dirty) <= _IN_PLACE and all(query.bound.quick for query in dirty):
@@ -148,7 +158,7 @@ class Broadcaster:
         transaction.close()
         query.trigger = Trigger(transaction.seen, transaction.position, partial(self._mark, query))
         store.triggers.arm(query.trigger)
-        if not query.listeners:  # the last one left meanwhile
+        if not query.wanted:  # the last one left meanwhile
             store.triggers.disarm(query.trigger)
         return None if previous and previous.outcome == outcome else State(outcome, previous)
 
@@ -158,6 +168,10 @@ class Broadcaster:
         for query, state in changed:
             query.state = state
         afterwards = [listener(query) for query, _ in changed for listener in query.listeners]
-        afterwards += [listener(q) for q, listener in joining if listener in q.listeners]
+        for query, listener in joining:
+            if listener in query.joining:
+                query.listeners.add(listener)
+                query.joining.remove(listener)
+                afterwards.append(listener(query))
         for finish in filter(None, dict.fromkeys(afterwards)):
             finish()

@@ -177,9 +177,10 @@ class Connection:
 
     def _beat(self, *, first: bool = False) -> None:
         # While calls hold up the reader, pongs go unread; then it is enough that pings get out.
-        self._silent_beats = (
-            0 if self._paused and not self._sending.locked() else self._silent_beats + 1
-        )
+        alive = self._paused and not self._sending.locked()
+        if self._outlet and self._outlet.heard:  # part of a long frame, perhaps
+            alive, self._outlet.heard = True, False
+        self._silent_beats = 0 if alive else self._silent_beats + 1
         if self._silent_beats > _SILENT_BEATS:
             return self._end(Unavailable("the client stopped answering pings"))
         if not first:
@@ -242,14 +243,18 @@ class Connection:
 
     async def _answer(self, ask: messages.Ask) -> None:
         holding = False
+
+        async def hold_a_read() -> None:
+            nonlocal holding
+            holding = await self._reads.acquire()
+
         try:
             self._shared.keyring.confirm(self._key)
-            work, wrote, reads = self._prepare(ask)
-            if holding := reads:
-                await self._reads.acquire()
-            value = await work or b"null"
-            if wrote and self._queries:  # so that the client reads its own write in them too
-                await self._shared.broadcaster.current(own_writes_only=True)
+            if isinstance(ask, messages.Call):
+                value = await self._call(ask, hold_a_read)
+            else:
+                await self._control(ask)
+                value = b"null"
             frame = b'{"type":"result","id":%d,"value":%b}' % (ask.id, value)
         except (Exception, Stale) as error:
             name = ask.function if isinstance(ask, messages.Call) else "the server"
@@ -258,34 +263,41 @@ class Connection:
         if holding:
             self._reads.release()
 
-    def _prepare(self, ask: messages.Ask) -> tuple[Awaitable[bytes | None], bool, bool]:
-        """What answers a message; whether that may write; and whether it is a read."""
-        if isinstance(ask, messages.Call):
-            bound = self._shared.functions.bind(self._key, ask.function, ask.args)
-            if ask.tx is not None:
-                return self._leases.call(ask.tx, bound), False, bound.kind == "query"
-            if ask.resent and bound.kind == "action":
-                raise OutcomeUnknown(
-                    f"the connection was lost during {ask.function}, which is never run twice"
-                )
-            if bound.kind == "query":
-                return bound.run(None), False, True
-            return bound.run(self._once(ask.once) if ask.once else None), True, False
-        if isinstance(ask, messages.Sync):
-            return self._shared.broadcaster.current(), False, False
-        if isinstance(ask, messages.Rollback):
-            return self._leases.roll_back(ask.tx, ask.steps), False, False
-        if isinstance(ask, messages.Begin):
-            # A key that may not write gets an error from its first write, which names the cause.
-            return (
-                self._leases.begin(ask.tx, writable=ask.writable and self._may_write()),
-                False,
-                False,
+    async def _call(self, call: messages.Call, hold_a_read: Callable[[], Awaitable[None]]) -> bytes:
+        bound = self._shared.functions.bind(self._key, call.function, call.args)
+        if call.tx is not None:
+            return await self._leases.call(call.tx, bound, hold_a_read)
+        if bound.kind == "query":
+            await hold_a_read()
+            return await bound.run(None)
+        if call.resent and bound.kind == "action":
+            raise OutcomeUnknown(
+                f"the connection was lost during {call.function}, which is never run twice"
             )
-        assert isinstance(ask, messages.Commit)
-        if not self._may_write():
-            raise PermissionDenied("this key may not write")
-        return self._leases.commit(ask.tx, self._once(ask.once)), True, False
+        result = await bound.run(self._once(call.once) if call.once else None)
+        await self._show_own_writes()
+        return result
+
+    async def _control(self, ask: messages.Ask) -> None:
+        match ask:
+            case messages.Sync():
+                await self._shared.broadcaster.current()
+            case messages.Begin():
+                # A key that may not write gets an error from its first write, which names the
+                # cause.
+                await self._leases.begin(ask.tx, writable=ask.writable and self._may_write())
+            case messages.Rollback():
+                await self._leases.roll_back(ask.tx, ask.steps)
+            case messages.Commit():
+                if not self._may_write():
+                    raise PermissionDenied("this key may not write")
+                await self._leases.commit(ask.tx, self._once(ask.once))
+                await self._show_own_writes()
+
+    async def _show_own_writes(self) -> None:
+        """Make a write's updates due, so that they go out before its answer."""
+        if self._shared.broadcaster.any_outdated(query for query, _ in self._queries.values()):
+            await self._shared.broadcaster.current()
 
     def _once(self, once: tuple[str, int]) -> Once:
         encode_name(once[0], "slot")
@@ -301,7 +313,7 @@ class Connection:
                 raise LimitExceeded(f"a connection holds {limits.SUBSCRIPTIONS:,} subscriptions")
             bound = self._shared.functions.bind(self._key, message.function, message.args)
             if bound.kind != "query":
-                raise UsageError(f"{message.function} is a {bound.kind}; subscribe to a query")
+                raise UsageError(f"the {bound.kind} {message.function} is no query to subscribe to")
         except Exception as error:
             if len(self._subscriptions.due) > 2 * limits.SUBSCRIPTIONS:
                 return self._end(LimitExceeded("too many refused subscriptions have gone unread"))
@@ -329,6 +341,8 @@ class Connection:
             self._wake()
         elif frame := self._subscriptions.frame(self._shared.broadcaster.position):
             self._outlet.send_now(frame)
+            if self._subscriptions.unfinished or self._subscriptions.due:
+                self._wake()
 
     def _wake(self) -> None:
         if not self._news.done():
@@ -339,15 +353,21 @@ class Connection:
         async with self._sending:
             if self._ended:
                 return
-            if self._subscriptions.due and (
-                frame := self._subscriptions.frame(self._shared.broadcaster.position)
-            ):
-                await self._send_text(frame)
+            while self._subscriptions.unfinished:
+                await self._send_update()
+            if self._subscriptions.due:
+                await self._send_update()
+            while self._subscriptions.unfinished:
+                await self._send_update()
             if self._ping_due:
                 self._ping_due = False
                 await self._send_text('{"type":"ping"}')
             if then:
                 await self._send_text(then.decode())
+
+    async def _send_update(self) -> None:
+        if frame := self._subscriptions.frame(self._shared.broadcaster.position):
+            await self._send_text(frame)
 
     async def _reply(self, frame: bytes) -> None:
         with suppress(OSError, RuntimeError):  # the client has gone

@@ -49,6 +49,9 @@ BUILT_IN: dict[str, type[requests.Request]] = {
 }
 
 _THREADS = 40
+_WAITING_THREADS = 1000  # they only sleep, and one whose turn has come must not queue behind them
+# What would end the server, or leave a call unanswered, if a function's raising it got out.
+_ESCAPES = SystemExit, StopIteration, asyncio.CancelledError
 _log = logging.getLogger("crux.server")
 _arguments = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -95,7 +98,8 @@ class Functions:
     def in_thread(self, work: Callable[[], R], kind: str = "query") -> "asyncio.Future[R]":
         # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
         if kind not in self._threads:
-            self._threads[kind] = ThreadPoolExecutor(_THREADS, f"crux-{kind}")
+            size = _WAITING_THREADS if kind == "turn" else _THREADS
+            self._threads[kind] = ThreadPoolExecutor(size, f"crux-{kind}")
         return asyncio.get_running_loop().run_in_executor(self._threads[kind], work)
 
     def rest(self) -> None:
@@ -121,7 +125,15 @@ class StoreCall:
         return self._namespace.tree, self._request.name, _encode(self._request)
 
     def within(self, transaction: Transaction) -> bytes:
-        return encode_result(transaction.run(self._namespace, self._request))
+        def step(tx: Transaction) -> bytes:
+            return encode_result(tx.run(self._namespace, self._request))
+
+        # Nested, so that a write whose result is too large to send is undone.
+        return (
+            transaction.transact(step, writable=True)
+            if self._request.mutates
+            else step(transaction)
+        )
 
     async def run(self, once: Once | None) -> bytes:
         store, namespace, request = self._functions.store, self._namespace, self._request
@@ -158,8 +170,8 @@ class _NamedCall:
     def within(self, transaction: Transaction) -> bytes:
         if self.kind != "query":
             raise UsageError(
-                f"{self._function.name} is a {self.kind}; only a query can be subscribed to, or "
-                "be called inside a transaction"
+                f"the {self.kind} {self._function.name} is no query; only a query can be "
+                "subscribed to, or be called inside a transaction"
             )
         return encode_result(transaction.transact(self._invoke, writable=False))
 
@@ -170,7 +182,12 @@ class _NamedCall:
         if self.kind == "mutation":
             return await functions.in_thread(lambda: self._mutate(once), "mutation")
         if self._function.is_async:
-            return encode_result(await self._invoke(store))
+            try:
+                return encode_result(await self._invoke(store))
+            except _ESCAPES as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                raise RuntimeError(f"the function raised {type(error).__name__}") from error
         return encode_result(await functions.in_thread(lambda: self._invoke(store), "action"))
 
     def _invoke(self, session: Session) -> Any:
@@ -178,7 +195,12 @@ class _NamedCall:
         guard = key.check if key.namespaces else None
         # Parsed afresh, since an earlier attempt may have changed its arguments.
         arguments = self._function.arguments(self._args)
-        return self._function.function(Context(CruxStore(session, guard=guard), key), **arguments)
+        try:
+            return self._function.function(
+                Context(CruxStore(session, guard=guard), key), **arguments
+            )
+        except _ESCAPES as error:
+            raise RuntimeError(f"the function raised {type(error).__name__}") from error
 
     def _query(self) -> bytes:
         return bytes(self._functions.store.transact(self.within, writable=False))

@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -11,6 +12,8 @@ from crux.errors import CruxError, LimitExceeded, UsageError
 from crux.transports.keys import Key, Keyring
 from crux.transports.protocol.messages import Fault, encode
 from crux.transports.server.functions import Functions, fault
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 STATUS = {
     "invalid_input": 400,
@@ -39,7 +42,9 @@ async def call(request: Request, functions: Functions, keyring: Keyring) -> Resp
         if (token := request.headers.get("idempotency-key")) and bound.kind != "query":
             if bound.kind == "action":
                 raise UsageError(f"{name} is an action, so an Idempotency-Key cannot make it safe")
-            once = Once(sha256(encode((key.id, name, token)) + args).hexdigest(), 0)
+            once = Once(
+                sha256(_canonical((key.id, name, token, msgspec.json.decode(args)))).hexdigest(), 0
+            )
         return json(await bound.run(once))
     except Exception as error:
         return refusal(fault(error, name))

@@ -1,7 +1,7 @@
 """The transactions that one client has open on the server, while its functions run."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from crux import limits
@@ -37,10 +37,11 @@ class Leases:
             self._open[id] = Lease(LocalTransaction(self._functions.store, writable=writable))
             return
         async with self._step(id) as transaction:
-            await self._functions.in_thread(transaction.restart, "mutation")
+            await self._functions.in_thread(transaction.restart, "turn")
 
-    async def call(self, id: int, bound: Bound) -> bytes:
+    async def call(self, id: int, bound: Bound, admitted: Callable[[], Awaitable[None]]) -> bytes:
         async with self._step(id) as transaction:
+            await admitted()  # only now, or a later step could overtake this one
             if bound.quick:
                 return bound.within(transaction)
             store = self._functions.store
@@ -72,8 +73,8 @@ class Leases:
                 self._settle(lease)
 
     async def close(self) -> None:
-        for id in list(self._open):
-            await self.end(id)
+        # All at once, since one may be waiting for its turn behind another.
+        await asyncio.gather(*map(self.end, list(self._open)))
 
     @asynccontextmanager
     async def _step(self, id: int) -> AsyncIterator[LocalTransaction]:

@@ -75,7 +75,7 @@ def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, TypeError) as error:
         raise Unavailable(f"cannot listen on {host} port {port}: {error}") from None
     # Accepted sockets inherit both. The timeout ends one whose peer has stopped reading for good.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -15,6 +15,12 @@ _SHARED_LENGTH = 64 * 1024  # a longer frame is not worth keeping in memory for 
 
 
 class Outlet(WebSocketsSansIOProtocol):
+    heard = False  # set whenever bytes arrive, which ASGI does not tell until a frame is whole
+
+    def data_received(self, data: bytes) -> None:
+        self.heard = True
+        super().data_received(data)
+
     async def run_asgi(self) -> None:
         self.scope["extensions"] = {**self.scope["extensions"], _EXTENSION: {"outlet": self}}
         await super().run_asgi()

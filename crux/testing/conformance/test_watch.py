@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import pytest
 
-from crux import Closed, CruxStore, UsageError
+from crux import Closed, CruxStore, InvalidInput, UsageError
 from crux.testing.clock import ManualClock
 from crux.testing.conformance.suite import (
     PATIENCE,
@@ -221,3 +222,44 @@ class TestWatch(Suite):
             assert keys(pages.next(PATIENCE)) == ["todo/1", "todo/2"]
             pages.more()
             assert pages.next(PATIENCE) == store.list("todo/")
+
+    def test_a_last_page_that_fills_up_keeps_what_it_has_shown(self, store: CruxStore) -> None:
+        fill(store, "bcde")
+        with store.watch_pages(limit=2) as live:
+            live.next(PATIENCE)
+            live.more()
+            assert keys(live.next(PATIENCE)) == ["b", "c", "d", "e"]
+            fill(store, ["cc", "ccc", "f", "g"])
+            assert keys(live.next(PATIENCE)) == ["b", "c", "cc", "ccc", "d", "e"]
+            live.more()
+            assert keys(live.next(PATIENCE))[-3:] == ["e", "f", "g"]
+
+    def test_an_erase_wakes_only_the_watches_that_it_concerns(self, direct: CruxStore) -> None:
+        runs: list[str] = []
+        reads: dict[str, Callable[[CruxStore], object]] = {
+            "inside": lambda tx: tx.namespace("user", "kim").block("b").get("a"),
+            "deep above": lambda tx: tx.count(deep=True),
+            "just above": lambda tx: tx.namespace("user").count(),
+            "beside": lambda tx: tx.namespace("user", "kimberly").count(deep=True),
+        }
+        fill(direct.namespace("user", "kim").block("b"), "a")
+        fill(direct.namespace("user", "kim"), "a")
+
+        def read(name: str, tx: CruxStore) -> object:
+            runs.append(name)
+            return reads[name](tx)
+
+        watches = [direct.watch(partial(read, name)) for name in reads]
+        for live in watches:
+            live.next(PATIENCE)
+        runs.clear()
+        direct.namespace("user", "kim").erase()
+        assert [live.next(PATIENCE) for live in watches[:2]] == [None, 0]
+        for live in watches[2:]:
+            stays_quiet(live)
+        assert runs == ["inside", "deep above"]
+
+    @pytest.mark.parametrize("timeout", ["1", float("nan")])
+    def test_a_bad_timeout_is_named(self, direct: CruxStore, timeout: Any) -> None:
+        with direct.watch(CruxStore.count) as live, pytest.raises(InvalidInput, match="timeout"):
+            live.next(timeout)

@@ -1,3 +1,5 @@
+"""Fixtures that run scripts in other processes."""
+
 import subprocess
 import sys
 import textwrap
