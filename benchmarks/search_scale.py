@@ -135,7 +135,7 @@ def _calls(run: Run, interface: str, count: int) -> Calls:
 
 
 def search_interfaces(run: Run) -> list[Line]:
-    """Mean time of a search, by a vector and hybrid. The CLI is a whole process, which loads anew."""
+    """Mean time of a search, by a vector and hybrid. The CLI is a whole process for each."""
 
     def side(interface: str, count: int, hybrid: bool) -> Trial:
         data = embeddings.real(run, count)

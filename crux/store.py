@@ -192,7 +192,7 @@ class CruxStore(Generic[T]):
         spec: Any = filter
         paths: Any = None if namespaces is None else _listed(namespaces)
         query = text, vector, mode, limit, offset, threshold, keyword_weight, language, explain
-        found: Found = self._run(Search(prefix, spec, deep, blocks, paths, *query))
+        found: Found = self._run(Search(paths, deep, blocks, prefix, spec, *query))
         return found.docs  # type: ignore[return-value]
 
     # Writes

@@ -23,6 +23,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     "chat.py": "['planner: I have a plan.', 'planner: First, find sources.']",
     "counter.py": "{'count': 400}",
+    "live_search.py": "lasagne",
     "progress.py": "{'critic': 3, 'reader': 3, 'writer': 3}",
 }
 

@@ -261,7 +261,8 @@ class _Transaction:
             if len(cards) < limit:
                 return
             [(after,)] = self._among(_IDS, [cards[-1][0]]) or [(None,)]
-            sample = cards[::8]
+            self._cursor.connection.release_memory()  # pages that are read once are no cache
+            sample = cards[:: len(cards) // 8]
             size = sum(len(card[3]) + len(card[4]) for card in sample) // len(sample) + 1
             limit = max(8, min(_CARDS_BYTES // size, 4 * limit, 2048))
 

@@ -1,4 +1,4 @@
-"""The kinds of array that indexes use, and two things that they all do with them."""
+"""The kinds of array that indexes use, and a few things that they all do with them."""
 
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,6 +26,13 @@ def with_room(array: A, length: int, fill: int = 0) -> A:
     if fill:
         grown[len(array) :] = fill
     return grown  # type: ignore[return-value]
+
+
+def union(one: Ints, other: Ints) -> Ints:
+    """As `np.union1d`, which is several times slower on short arrays."""
+    both = np.concatenate((one, other, [-1]))
+    both.sort()
+    return both[1:][both[1:] != both[:-1]]  # type: ignore[no-any-return]
 
 
 def kth_best(scores: Floats, count: int) -> float:

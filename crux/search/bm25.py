@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from crux.search import terms
-from crux.search.arrays import Floats, Ints, Mask
-from crux.search.postings import Postings
+from crux.search.arrays import Floats
+from crux.search.postings import Matches
 
 K1 = 1.2
 B = 0.75
-
-Matches = dict[str, tuple[Ints, Ints, Floats]]
 
 
 class Bm25:
@@ -23,39 +23,40 @@ class Bm25:
         self.terms = terms.of_query(text, language)
         self._texts = 0
         self._length = 0
-        self._holders: Counter[str] = Counter()
+        self._holders = [0] * len(self.terms)
 
-    def count(self, postings: Postings, live: Mask | None) -> Matches:
-        texts, length = postings.size(live)
-        self._texts += texts
-        self._length += length
-        matches = self.matches(postings, live)
-        for term, (rows, _, _) in matches.items():
-            self._holders[term] += len(rows)
-        return matches
+    def count(self, size: tuple[int, int], matches: Matches | None) -> None:
+        self._texts += size[0]
+        self._length += size[1]
+        if matches:
+            self._holders = list(map(add, self._holders, matches.holders))
 
-    def matches(self, postings: Postings, live: Mask | None) -> Matches:
-        return {term: found for term in self.terms if (found := postings.matches(term, live))}
+    def scores(self, matches: Matches | None, rows: int) -> Floats:
+        if matches is None:
+            return np.zeros(rows)
+        rarities = np.array(self._rarities).repeat(matches.holders)
+        return np.bincount(
+            matches.rows, rarities * self._weight(matches.counts, matches.lengths), rows
+        )  # type: ignore[return-value]
 
-    @property
-    def whole(self) -> float:
-        """The score of a text of average length that holds each of the query's terms once."""
-        return sum(map(self._rarity, self.terms)) or 1.0
-
-    def scores(self, matches: Matches, rows: int) -> Floats:
-        total = np.zeros(rows)
-        for term, (holders, counts, lengths) in matches.items():
-            total[holders] += self._score(term, counts, lengths)
-        return total
+    def strength(self, scores: Floats) -> Floats:
+        """From 0 to 1, by how much of the query a score stands for, and not by the other hits."""
+        # The sum is the score of a text of average length that holds each term once.
+        return np.tanh(scores / (sum(self._rarities) or 1))  # type: ignore[no-any-return]
 
     def shares(self, texts: tuple[str, ...]) -> dict[str, float]:
         """Each term's part in one document's score."""
         held = Counter(found := terms.of_text(" ".join(texts), self.language))
-        return {t: float(self._score(t, held[t], len(found))) for t in self.terms if t in held}
+        return {
+            term: rarity * self._weight(held[term], len(found))
+            for term, rarity in zip(self.terms, self._rarities, strict=True)
+            if term in held
+        }
 
-    def _score(self, term: str, counts: Ints | int, lengths: Floats | int) -> Floats:
-        damping = K1 * (1 - B) + lengths * (K1 * B * self._texts / (self._length or 1))
-        return counts * (self._rarity(term) * (K1 + 1)) / (counts + damping)  # type: ignore[return-value]
+    @property
+    def _rarities(self) -> list[float]:
+        return [math.log((self._texts + 1) / (holders + 0.5)) for holders in self._holders]
 
-    def _rarity(self, term: str) -> float:
-        return math.log(1 + (self._texts - self._holders[term] + 0.5) / (self._holders[term] + 0.5))
+    def _weight(self, counts: Any, lengths: Any) -> Any:
+        damping = lengths * (K1 * B * self._texts / (self._length or 1)) + K1 * (1 - B)
+        return counts * (K1 + 1) / (counts + damping)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from itertools import islice
 
+from crux import limits
 from crux.backends import Backend, CardRow, Reader
 from crux.engine import log
 from crux.engine.draft import Draft
@@ -19,9 +20,9 @@ from crux.search.index import Index, Parts
 
 _CHUNK = 512
 _SPARE_CHANGES = 1000
-_PIECE_BYTES = 32 * 2**20  # of a namespace that is too large to keep
 
-Visit = Callable[[Index, Collection[bytes]], None]  # an index, and the addresses to hide in it
+# Given an index, the addresses to hide in it, and whether it holds the whole namespace.
+Visit = Callable[[Index, Collection[bytes], bool], None]
 
 
 class _Entry:
@@ -34,6 +35,7 @@ class _Entry:
             bytes, int
         ] = {}  # since `position`, with the position of the last change
         self.too_large: set[Parts] = set()
+        self.asked_before = False
         self.nbytes = 0
 
 
@@ -54,13 +56,13 @@ class Cache:
         differing = self._visit_kept(namespace, reader, reader, drafted, parts, visit)
         if differing is None:
             differing = drafted
-            for piece in _pieces(namespace, reader, parts, min(self._budget // 4, _PIECE_BYTES)):
-                visit(piece, drafted)
+            for piece in _pieces(namespace, reader, parts):
+                visit(piece, drafted, False)
         if differing:
             index = Index(namespace)
             index.open_parts(parts)
             _replace(index, differing, draft.cards, draft.payloads)
-            visit(index, ())
+            visit(index, (), False)
 
     def clear(self) -> None:
         with self._lock:
@@ -86,7 +88,7 @@ class Cache:
                     hidden = drafted | since
                 if not self._update(entry, reader, parts):
                     return None
-                visit(entry.index, hidden)
+                visit(entry.index, hidden, not hidden)
                 self._weigh(entry)
                 return hidden
         with closing(self._backend.snapshot()) as newer:
@@ -104,7 +106,7 @@ class Cache:
     def _follow(self, reader: Reader) -> None:
         """Read the log once for all entries, so that none pays for another's changes."""
         entries = self._entries
-        if reader.head.position - self._position > _SPARE_CHANGES + self.nbytes // 256:
+        if reader.head.position - self._position > _SPARE_CHANGES + self.nbytes // 32:
             self._drop(list(entries))  # loading them again is less work
         for entry in log.entries(reader, self._position) if entries else ():
             for position, kind, address in entry.changes():
@@ -130,7 +132,9 @@ class Cache:
         try:
             if changed and index.filled:
                 _replace(index, changed, reader.cards, reader.get)
-            if parts in entry.too_large and not index.has(parts):
+            if not index.has(parts) and (
+                parts in entry.too_large or _put_off(entry, reader, parts)
+            ):
                 fits = True
                 return False
             alone = not index.filled
@@ -157,6 +161,15 @@ class Cache:
     def _drop(self, starts: list[bytes]) -> None:
         for start in starts:
             self.nbytes -= self._entries.pop(start).nbytes
+
+
+def _put_off(entry: _Entry, reader: Reader, parts: Parts) -> bool:
+    """A first search of many vectors may be the only one, and a scan is quicker than a load."""
+    first, entry.asked_before = not entry.asked_before, True
+    if not first or parts.languages or parts.fields:
+        return False
+    shelves = reader.shelves(entry.index.namespace.spans()[0], 0)
+    return sum(map(reader.count_cards, shelves)) > limits.EXACT_VECTORS
 
 
 def _changed(namespace: Namespace, reader: Reader, since: int) -> set[bytes] | None:
@@ -199,19 +212,13 @@ def _fill(index: Index, reader: Reader, wanted: Parts, budget: int) -> bool:
     return True
 
 
-def _pieces(namespace: Namespace, reader: Reader, parts: Parts, size: int) -> Iterator[Index]:
-    """The namespace in indexes of about `size` bytes, one at a time."""
-    index = None
+def _pieces(namespace: Namespace, reader: Reader, parts: Parts) -> Iterator[Index]:
+    """The namespace in small indexes, one at a time."""
     for shelf in reader.shelves(namespace.spans()[0], 0):
         for cards in _walk(reader, shelf, parts):
-            if index is None:
-                (index := Index(namespace)).open_parts(parts)
+            (index := Index(namespace)).open_parts(parts)
             index.add(cards, parts, reader.get)
-            if index.nbytes > size:
-                yield index
-                index = None
-    if index:
-        yield index
+            yield index
 
 
 def _walk(reader: Reader, shelf: bytes, parts: Parts) -> Iterator[list[CardRow]]:

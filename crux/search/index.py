@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,7 +44,6 @@ class Index:
         self.postings: dict[str, Postings] = {}
         self.columns: dict[str, Column] = {}
         self.filled = False
-        self._rows: dict[bytes, int] = {}
         self._free: list[int] = []
         self._deadlines: Ints = np.zeros(0, np.int64)  # by row; 0 for a free one
         self._earliest = _NEVER  # no deadline is before this
@@ -65,6 +65,11 @@ class Index:
     @property
     def parts(self) -> Parts:
         return Parts(frozenset(self.matrices), frozenset(self.postings), frozenset(self.columns))
+
+    @cached_property
+    def _rows(self) -> dict[bytes, int]:
+        """By address. An index that is only searched never needs it."""
+        return dict(zip(self.addresses, range(len(self.addresses)), strict=True))
 
     def has(self, parts: Parts) -> bool:
         return (
@@ -147,8 +152,8 @@ class Index:
         ]
 
     def _seat(self, addresses: Sequence[bytes], deadlines: Sequence[Any], shelf: int) -> Ints:
-        rows, start = self._rows, len(self.addresses)
         if self.filled:
+            rows = self._rows
             for address in addresses:
                 if address not in rows:
                     rows[address] = self._free.pop() if self._free else len(self.addresses)
@@ -156,8 +161,7 @@ class Index:
             seats = self.rows_of(addresses)
         else:
             self.addresses += addresses
-            rows.update(zip(addresses, range(start, len(self.addresses)), strict=True))
-            seats = np.arange(start, len(self.addresses))
+            seats = np.arange(len(self.addresses) - len(addresses), len(self.addresses))
         self._deadlines = with_room(self._deadlines, len(self.addresses))
         self._shelves = with_room(self._shelves, len(self.addresses))
         due = [deadline or _NEVER for deadline in deadlines] if any(deadlines) else [_NEVER]

@@ -23,7 +23,6 @@ class Matrix:
         self._free: list[int] = []
         self._aligned = True  # each slot is its owner's row, as when every document has one vector
         self._sketch: Sketch | None = None
-        self._scanned = False
 
     @property
     def nbytes(self) -> int:
@@ -37,14 +36,19 @@ class Matrix:
 
     def add(self, rows: Ints, blobs: Sequence[bytes]) -> None:
         """Add each row's vectors. It must have none."""
-        size, data = 4 * self._dimension, b"".join(blobs)
+        size, data = 4 * self._dimension, bytearray().join(blobs)
         if set(map(len, blobs)) != {size}:
             if any(len(blob) % size for blob in blobs):
                 raise Corrupt("a stored vector is damaged: its length is wrong")
             rows = rows.repeat([len(blob) // size for blob in blobs])
         vectors = np.frombuffer(data, "<f4").reshape(-1, self._dimension)
-        slots = self._take_slots(rows)
-        self._data[slots], self._owners[slots] = vectors, rows
+        if not len(self._data):  # the first need no copy of their own
+            self._data, self._owners = vectors, rows.astype(np.int32)
+            self._count = len(rows)
+            slots: Ints = np.arange(len(rows))
+        else:
+            slots = self._take_slots(rows)
+            self._data[slots], self._owners[slots] = vectors, rows
         self._aligned = self._aligned and bool((slots == rows).all())
         if self._sketch:
             self._sketch.put(slots, vectors)
@@ -100,10 +104,8 @@ class Matrix:
     def _ready_sketch(self) -> Sketch | None:
         if self._count <= limits.EXACT_VECTORS or self._dimension < _FEWEST_DIMENSIONS:
             return None
-        # Not for the first search, which may be the process's only one.
-        if self._scanned and (not self._sketch or self._count > 2 * self._sketch.made_for):
+        if not self._sketch or self._count > 2 * self._sketch.made_for:
             self._sketch = Sketch(self._data[: self._count])
-        self._scanned = True
         return self._sketch
 
     def _best(self, query: Floats, slots: Ints, count: int) -> tuple[Ints, float]:

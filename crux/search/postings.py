@@ -2,6 +2,8 @@
 
 from array import array
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,15 @@ from crux.search.arrays import Floats, Ints, Mask, with_room
 from crux.search.cards import texts_in
 
 _TERM_BYTES = 200
+
+
+class Matches(NamedTuple):
+    """For each term, how many rows hold it. Then those rows, term after term."""
+
+    holders: list[int]
+    rows: Ints
+    counts: Ints  # of the term in the row
+    lengths: Floats
 
 
 class Postings:
@@ -74,19 +85,23 @@ class Postings:
         lengths = self._lengths[: len(live)] * live
         return int(np.count_nonzero(lengths)), int(lengths.sum())
 
-    def matches(self, term: str, live: Mask | None) -> tuple[Ints, Ints, Floats] | None:
-        """The rows that hold a term, how often each does, and their lengths."""
-        if (listed := self._lists.get(term)) is None:
+    def matches(self, wanted: list[str], live: Mask | None) -> Matches | None:
+        """All the terms go through each step together, since a step costs more than its length."""
+        lists = [self._lists.get(term, b"") for term in wanted]
+        if not len(numbers := np.frombuffer(b"".join(lists), np.intc)):
             return None
-        numbers = np.array(listed)
-        edges = np.ones(len(numbers) + 1, np.bool_)
+        ends = list(accumulate(map(len, lists), initial=0))
+        edges = np.empty(len(numbers) + 1, np.bool_)
         np.not_equal(numbers[1:], numbers[:-1], out=edges[1:-1])
+        edges.put(ends, True)
         starts = edges.nonzero()[0]
-        rows, counts = self._rows.take(numbers[starts[:-1]]), starts[1:] - starts[:-1]
+        starts, counts = starts[:-1], starts[1:] - starts[:-1]
+        rows = self._rows.take(numbers.take(starts))
         if live is not None or self._entries > self._length:
             kept = rows >= 0 if live is None else (rows >= 0) & live.take(rows)
-            rows, counts = rows[kept], counts[kept]
-        return rows, counts, self._lengths.take(rows)
+            starts, rows, counts = starts[kept], rows[kept], counts[kept]
+        holders = [b - a for a, b in pairwise(starts.searchsorted(ends).tolist())]
+        return Matches(holders, rows, counts, self._lengths.take(rows))
 
     def _make_room(self, rows: int) -> None:
         self._lengths = with_room(self._lengths, rows)

@@ -14,7 +14,7 @@ from crux.engine.readset import ReadSet
 from crux.errors import Corrupt, InvalidInput
 from crux.namespaces import Namespace, locate, start_of
 from crux.search import columns
-from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best
+from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best, union
 from crux.search.bm25 import Bm25
 from crux.search.cache import Cache
 from crux.search.cards import Card, Model, card_in, mismatch
@@ -24,6 +24,7 @@ from crux.search.requests import Search
 
 _hit: Callable[..., Hit] = Hit
 
+_FEW = 200  # keyword matches that are scored sooner than they are ruled out
 _PLACES = 6  # float32 holds no more, and rounding lets an identical vector score 1
 
 
@@ -61,6 +62,8 @@ class _Ranking:
             )
         if request.text and request.mode != "vector":
             self._bm25 = Bm25(request.text, request.language)
+        self._counting = self._bm25 is not None
+        self._one_place = False
         self._filter = compiled_filter(request.filter)
         self._prefix = request.prefix and compiled_filter({"key": {"$prefix": request.prefix}})
 
@@ -72,9 +75,14 @@ class _Ranking:
             fields | {KEY} if self._prefix else fields,
         )
         places = self._places() if self._model or self._bm25 else []
-        for step in (self._survey, self._rank) if self._bm25 else (self._rank,):
+        self._one_place = len(places) == 1
+        # Keyword statistics take a pass of their own, unless they all come from one index.
+        while True:
             for namespace, drafted in places:
-                cache.visit(namespace, self._draft, drafted, parts, step)
+                cache.visit(namespace, self._draft, drafted, parts, self._visit)
+            if not self._counting:
+                break
+            self._counting = False
         return Found(self._hits(), self._unembedded)
 
     def _places(self) -> list[tuple[Namespace, set[bytes]]]:
@@ -92,23 +100,22 @@ class _Ranking:
         distinct = {root.start: root for root in roots}
         return [(root, drafted.get(start, set())) for start, root in distinct.items()]
 
-    def _survey(self, index: Index, hidden: Collection[bytes]) -> None:
-        assert self._bm25
-        self._bm25.count(
-            index.postings[self._bm25.language], index.live(self._draft.now, hidden)[0]
-        )
-
-    def _rank(self, index: Index, hidden: Collection[bytes]) -> None:
+    def _visit(self, index: Index, hidden: Collection[bytes], whole: bool) -> None:
         live, deadline = index.live(self._draft.now, hidden)
         self._seen.expire_at(deadline)
-        if not index.addresses:
+        if bm25 := self._bm25:
+            postings = index.postings[bm25.language]
+            matches = postings.matches(bm25.terms, live)
+            if self._counting:
+                bm25.count(postings.size(live), matches)
+                self._counting = not (whole and self._one_place)
+        if self._counting or not index.addresses:
             return
         allowed, keywords = self._allowed(index, live), None
-        if bm25 := self._bm25:
-            matches = bm25.matches(index.postings[bm25.language], live)
+        if bm25:
             keywords = bm25.scores(matches, len(index.addresses))
             if allowed is not None:
-                keywords *= allowed
+                keywords = keywords * allowed
         if self._model:
             self._check_models(index, live, self._model)
             rows, scores = self._by_vector(index, allowed, keywords)
@@ -146,21 +153,21 @@ class _Ranking:
         if keywords is None:
             return rows, cosines
         assert self._bm25
-        weight = self._request.keyword_weight
-        matched = (keywords > 0).nonzero()[0]
-        bonuses = _strength(keywords[matched], self._bm25.whole) * weight
+        weight, strength = self._request.keyword_weight, self._bm25.strength
 
         def fused(rows: Ints) -> Floats:
             cosines = matrix.cosines(vector, rows).astype(np.float64)
             cosines[cosines == -np.inf] = 0
-            assert self._bm25
-            return cosines * (1 - weight) + _strength(keywords[rows], self._bm25.whole) * weight
+            return cosines * (1 - weight) + strength(keywords[rows]) * weight
 
-        # No other row has a cosine above the nearest rows' lowest, so few can reach the bar.
-        bar = kth_best(fused(np.union1d(rows, matched[bonuses >= kth_best(bonuses, count)])), count)
-        ceiling = max(kth_best(cosines, count), 0) * (1 - weight)
-        rows = np.union1d(rows, matched[bonuses + ceiling >= bar - SLACK])
-        return rows, fused(rows)
+        matched = (keywords > 0).nonzero()[0]
+        if len(matched) > _FEW + count:
+            # No other row has a cosine above the nearest rows' lowest, so few can reach the bar.
+            bonuses = strength(keywords[matched]) * weight
+            bar = kth_best(fused(union(rows, matched[bonuses >= kth_best(bonuses, count)])), count)
+            ceiling = max(kth_best(cosines, count), 0) * (1 - weight)
+            matched = matched[bonuses + ceiling >= bar - SLACK]
+        return (rows := union(rows, matched)), fused(rows)
 
     def _keep(self, index: Index, rows: Ints, scores: Floats) -> None:
         if len(rows) > 2 * self._count:
@@ -204,8 +211,3 @@ class _Ranking:
         shares = self._bm25.shares(card.texts)
         rounded = {term: round(share, _PLACES) for term, share in shares.items()}
         return Explanation(cosine, nearest, passage, round(sum(shares.values()), _PLACES), rounded)
-
-
-def _strength(bm25: Floats, whole: float) -> Floats:
-    """BM25 from 0 to 1, by how much of the query it stands for, and not by the other hits."""
-    return np.tanh(bm25 / whole)  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from crux import limits
 from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import Namespace, Path, Span, encode_name, namespace_at
-from crux.requests import Command, GetMany, Selection, check_flags, check_limit
+from crux.requests import Command, GetMany, Request, Selection, check_flags, check_limit
 from crux.search import vectors
 from crux.search.cards import Card, checked_texts
 from crux.search.hits import Found
@@ -18,23 +18,23 @@ Mode = Literal["vector", "keyword", "hybrid"]
 KEYWORD_WEIGHT = 0.5
 
 
-class Places(Selection):
-    """A selection that may name its namespaces, by their paths from the one that is asked."""
+class Places(Request):
+    """Where to look. `namespaces` are paths from the one that is asked."""
 
     namespaces: list[Path] | None = None
+    deep: bool = False
+    blocks: bool = False
 
     def __post_init__(self) -> None:
-        Selection.__post_init__(self)
         if self.namespaces is not None:
             self.namespaces = _checked_paths(self.namespaces)
+        Selection(deep=self.deep, blocks=self.blocks)
 
     def reaches(self) -> list[Path]:
         return [()] if self.namespaces is None else self.namespaces
 
     def roots(self, namespace: Namespace) -> list[Namespace]:
-        return [
-            namespace_at(namespace.path + path) if path else namespace for path in self.reaches()
-        ]
+        return [namespace_at(namespace.path + p) if p else namespace for p in self.reaches()]
 
     def spans(self, namespace: Namespace) -> list[Span]:
         roots = self.roots(namespace)
@@ -48,6 +48,8 @@ class Search(Places):
     returns = Found
     embeds = True
 
+    prefix: str = ""
+    filter: dict[str, Any] | None = None
     text: str | None = None
     vector: Any = None
     mode: Mode | None = None
@@ -60,6 +62,7 @@ class Search(Places):
 
     def __post_init__(self) -> None:
         Places.__post_init__(self)
+        self.filter = Selection(self.prefix, self.filter).filter
         self._check_query()
         check_limit(self.limit)
         if type(self.offset) is not int or self.offset < 0:

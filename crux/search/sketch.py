@@ -13,7 +13,7 @@ from crux.search.arrays import Floats, Ints, with_room
 
 _MOST_BITS = 768
 _DEVIATIONS = 2.0  # the bound fails for under 2% of vectors that only just make the top
-_BLOCK = 8192
+_BLOCK = 1024
 
 
 class Sketch:

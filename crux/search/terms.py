@@ -6,6 +6,7 @@ space between words, the terms are each character and each pair of neighbours.
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import chain, groupby, pairwise
 from typing import Any
@@ -14,6 +15,8 @@ import Stemmer
 from apsw import unicode
 
 from crux.errors import InvalidInput, shown
+
+Terms = tuple[str, ...]
 
 # Scripts go by the first word of their characters' Unicode names. Korean has spaces, but joins its
 # particles to the words.
@@ -47,37 +50,38 @@ def check_language(language: object) -> None:
 
 
 def of_text(text: str, language: str) -> list[str]:
-    known = _remembered(language)
-    return list(
-        chain.from_iterable(
-            [known(c) if len(c) <= _CACHED_LENGTH else _terms(c, language) for c in text.split()]
-        )
-    )
+    return list(chain.from_iterable(_by_chunk(_terms, text, language)))
 
 
 def of_query(text: str, language: str) -> list[str]:
     """Each term once, sorted. Common English words count only if there are no others."""
-    rare: set[str] = set()
-    common: set[str] = set()
-    for chunk in text.split():
-        for word in (_known_words if len(chunk) <= _CACHED_LENGTH else _words)(chunk):
-            if isinstance(word, str):
-                (common if word in STOP_WORDS else rare).add(_stem(word, language))
-                continue
-            rare.update(map("".join, pairwise(word)))
-            # An ideograph can be a word by itself, but a query of two means the pair.
-            rare.update(
-                c for c in word if len(word) == 1 or (len(word) > 2 and _script(c) == "CJK")
-            )
-    return sorted(rare or common)
+    rare = set(chain.from_iterable(_by_chunk(_rare_terms, text, language)))
+    return sorted(rare or set(of_text(text, language)))
+
+
+def _by_chunk(terms: Callable[[str, str], Terms], text: str, language: str) -> list[Terms]:
+    known = _remembered(terms, language)
+    return [known(c) if len(c) <= _CACHED_LENGTH else terms(c, language) for c in text.split()]
 
 
 @cache
-def _remembered(language: str) -> Any:
-    return lru_cache(maxsize=50_000)(lambda chunk: _terms(chunk, language))
+def _remembered(terms: Callable[[str, str], Terms], language: str) -> Callable[[str], Terms]:
+    return lru_cache(maxsize=30_000)(lambda chunk: terms(chunk, language))
 
 
-def _terms(chunk: str, language: str) -> tuple[str, ...]:
+def _rare_terms(chunk: str, language: str) -> Terms:
+    terms: list[str] = []
+    for word in _words(chunk):
+        if isinstance(word, list):
+            terms += map("".join, pairwise(word))
+            # An ideograph can be a word by itself, but a query of two means the pair.
+            terms += [c for c in word if len(word) == 1 or (len(word) > 2 and _script(c) == "CJK")]
+        elif word not in STOP_WORDS:
+            terms.append(_stem(word, language))
+    return tuple(terms)
+
+
+def _terms(chunk: str, language: str) -> Terms:
     terms: list[str] = []
     for word in _words(chunk):
         if isinstance(word, str):
@@ -98,9 +102,6 @@ def _words(chunk: str) -> list[str | list[str]]:
         run = list(characters)
         words += [run] if unspaced else _spaced_words("".join(run))
     return words
-
-
-_known_words = lru_cache(maxsize=4096)(_words)
 
 
 def _spaced_words(text: str) -> list[str]:

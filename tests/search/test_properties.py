@@ -216,7 +216,7 @@ def test_a_large_namespace_keeps_its_recall_and_exact_scores(monkeypatch, kind, 
 
     with crux.open() as store:
         write(0, 3500)
-        for query in queries[:2]:
+        for query in queries[:2]:  # the first only scans
             store.search(vector=query)
         write(3400, 4000)  # into the sketch that those searches made
         store.delete_many(map(str, range(100)))
