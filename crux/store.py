@@ -26,7 +26,7 @@ from crux.live.watch import Watch
 from crux.namespaces import Block, Namespace, Path, Segment, namespace_at
 from crux.schemas import Schema, schema_for
 from crux.search.hits import Found, Hit
-from crux.search.requests import KEYWORD_WEIGHT, Mode, Progress, Reembed, Search
+from crux.search.requests import KEYWORD_WEIGHT, Mode, Search
 from crux.session import Function, Session
 from crux.twins import awaited, in_thread, threaded
 from crux.writes import Batch, Delete, Patch, Set, Touch, Ttl
@@ -307,15 +307,7 @@ class CruxStore(Generic[T]):
 
         It commits as it goes, so call it again to resume. `progress` is told (done, total).
         """
-        step: Progress = self._run(Reembed())
-        done, total = step.embedded, step.total or 0
-        while True:
-            if progress:
-                progress(done, max(done, total) if step.after else done)
-            if step.after is None:
-                return done
-            step = self._run(Reembed(step.after))
-            done += step.embedded
+        return embedding.reembed(self._run, progress)
 
     # Indexes
 

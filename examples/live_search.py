@@ -8,7 +8,7 @@ import crux
 NOTES = [
     ("Renew the car insurance", None),
     ("Buy tomatoes and basil", None),
-    ("The pizza place has a discount tonight", 1.0),
+    ("Leftover soup to eat tonight", 1.0),
     ("Try grandmother's lasagne recipe", None),
 ]
 

@@ -89,26 +89,41 @@ def _search(
         request = copy(request)
         request.vector = embedder.query(text, _scope(namespace), session.embedded(embedder))
     found: Found = send(request)
-    if found.unembedded:
-        fill = partial(_fill, session.home, namespace, request, choose)
-        if session.tend(
-            (namespace.tree, repr(request.namespaces), request.deep, request.blocks), fill
-        ):
+    if found.unembedded and (filler := _filler(request, choose)):
+        wanted = Unembedded(request.namespaces, request.deep, request.blocks)
+        fill = partial(_fill, session.home, namespace, wanted, filler)
+        if session.tend((namespace.tree, repr(wanted)), fill):
             return send(request)  # type: ignore[no-any-return]
     return found
 
 
-def _fill(root: Root, namespace: Namespace, search: Search, choose: Chooser) -> None:
-    """Embed the searched documents that were written without an embedder."""
-    # A caller's own vector may have found a namespace that this embedder has no place in.
+def _filler(search: Search, choose: Chooser) -> Embedder | None:
+    """The embedder for the searched texts that lack vectors, unless another made the query's."""
     with suppress(WrongEmbedder):
         embedder, asked_with = choose(required=False), search.vector.embedder
-        if embedder is None or (asked_with and not same_embedder(asked_with, embedder.name)):
-            return
-        wanted = Unembedded(deep=search.deep, blocks=search.blocks, namespaces=search.namespaces)
-        with embedder.filling:
-            while after := _embed_part(root, namespace, wanted, embedder).after:
-                wanted = replace(wanted, after=after)
+        if embedder and (not asked_with or same_embedder(asked_with, embedder.name)):
+            return embedder
+    return None
+
+
+def _fill(root: Root, namespace: Namespace, wanted: Unembedded, embedder: Embedder) -> None:
+    # A caller's own vector may have found a namespace that this embedder has no place in.
+    with embedder.filling, suppress(WrongEmbedder):
+        while after := _embed_part(root, namespace, wanted, embedder).after:
+            wanted = replace(wanted, after=after)
+
+
+def reembed(send: Send, progress: Callable[[int, int], object] | None) -> int:
+    """Ask for one part after another, so that no request is long and each can be reported."""
+    part: Progress = send(Reembed())
+    done, total = part.embedded, part.total or 0
+    while True:
+        if progress:
+            progress(done, max(done, total) if part.after else done)
+        if part.after is None:
+            return done
+        part = send(Reembed(part.after))
+        done += part.embedded
 
 
 def _embed_part(
