@@ -46,7 +46,11 @@ def _by_key(given: PerKey | None, values: Mapping[str, Any], what: str) -> Mappi
         if strays := [key for key in given if key not in values]:
             raise InvalidInput(f"{what} has the key {shown(strays[0])}, which has no value")
         return given
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+    if (
+        isinstance(given, str | bytes)
+        or not isinstance(given, Iterable)
+        or getattr(given, "ndim", 1) == 0
+    ):
         raise InvalidInput(f"{what} must be a mapping by key or a list, not {shown(given)}")
     if len(items := list(given)) != len(values):
         raise InvalidInput(f"there are {len(values):,} values but {len(items):,} {what}")

@@ -18,7 +18,7 @@ _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $exists $contains $prefix $not"
 
 
-class Condition(Struct, eq=False):
+class Condition(Struct, eq=False, weakref=True):
     """A test of one field. If it has sort bytes to be `among` or `within`, those decide it too."""
 
     field: str

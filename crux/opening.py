@@ -8,7 +8,7 @@ from typing import Literal
 from crux import limits
 from crux.backends import Backend
 from crux.clock import Clock
-from crux.embedding.choice import Embed, embedder_for
+from crux.embedding.choice import EmbedderSpec, embedder_for
 from crux.engine.local import LocalStore
 from crux.errors import InvalidInput, NotFound, shown
 from crux.store import CruxStore
@@ -20,7 +20,7 @@ _SWEEP_SECONDS = 10.0
 def open(
     target: str | os.PathLike[str] = ":memory:",
     *,
-    embed: Embed | Literal[False] | None = None,
+    embed: EmbedderSpec | Literal[False] | None = None,
     key: str | None = None,
     timeout: float = 30.0,
     create: bool = True,

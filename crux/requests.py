@@ -69,10 +69,7 @@ class Selection(Request):
     def __post_init__(self) -> None:
         if self.prefix != "":
             encode_name(self.prefix, "prefix")
-        if self.deep is not False or self.blocks is not False:
-            check_flags(deep=self.deep, blocks=self.blocks)
-            if not self.deep:
-                raise InvalidInput("blocks=True widens a deep read; pass deep=True as well")
+        check_depth(self.deep, self.blocks)
         if self.filter is not None:
             encoded = encode_object(self.filter, "filter", times=True)
             if len(encoded) > limits.FILTER_BYTES:
@@ -143,7 +140,7 @@ class Changes(Request):
         if not isinstance(self.since, str):
             raise InvalidInput(f"since must be a position, not {shown(self.since)}")
         check_limit(self.limit)
-        Selection(deep=self.deep, blocks=self.blocks)
+        check_depth(self.deep, self.blocks)
 
 
 class Indexes(Request):
@@ -222,6 +219,13 @@ def check_limit(limit: object) -> None:
         raise InvalidInput(f"limit must be a whole number from 1 up, not {shown(limit)}")
     if limit > limits.PAGE:
         raise LimitExceeded(f"limit is {limit:,}; a page holds at most {limits.PAGE:,}")
+
+
+def check_depth(deep: object, blocks: object) -> None:
+    if deep is not False or blocks is not False:
+        check_flags(deep=deep, blocks=blocks)
+        if not deep:
+            raise InvalidInput("blocks=True widens a deep read; pass deep=True as well")
 
 
 def check_batch(items: Sized) -> None:

@@ -16,8 +16,9 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 from crux import batches, requests, typed
 from crux.batches import PerKey
 from crux.documents import Doc, Index, Page, T
+from crux.embedding import catching_up
 from crux.embedding import steps as embedding
-from crux.embedding.choice import Embed, embedder_for
+from crux.embedding.choice import EmbedderSpec, embedder_for
 from crux.embedding.embedder import Embedder
 from crux.errors import InvalidInput, UsageError, shown
 from crux.live.feed import Feed
@@ -91,7 +92,7 @@ class CruxStore(Generic[T]):
         view = schema_for(schema)
         return CruxStore(self._session, self._namespace, view, self._guard, self._embedder)
 
-    def with_embedder(self, embed: Embed) -> "CruxStore[T]":
+    def with_embedder(self, embed: EmbedderSpec) -> "CruxStore[T]":
         """A view that embeds by this, in this process, in place of the store's embedder."""
         own = embedder_for(embed)
         return CruxStore(self._session, self._namespace, self._schema, self._guard, own)
@@ -307,7 +308,7 @@ class CruxStore(Generic[T]):
 
         It commits as it goes, so call it again to resume. `progress` is told (done, total).
         """
-        return embedding.reembed(self._run, progress)
+        return catching_up.reembed(self._run, progress)
 
     # Indexes
 

@@ -1,8 +1,9 @@
 """Makes the asyncio twin of a method, so that its logic is written once."""
 
 import os
+import sys
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextvars import ContextVar, copy_context
 from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -14,6 +15,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 
+_THREADS = 32
+_pools: "dict[asyncio.AbstractEventLoop, tuple[object, AsyncIterator[object]]]" = {}
 _calling_loop: "ContextVar[asyncio.AbstractEventLoop | None]" = ContextVar(
     "crux_loop", default=None
 )
@@ -41,13 +44,32 @@ def threaded(function: Callable[P, R]) -> Callable[P, Coroutine[Any, Any, R]]:
     return twin
 
 
-def in_thread(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[R]:
+async def in_thread(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """Call a function on a thread, from where `finish` can reach back to this event loop."""
-    import asyncio
-
-    loop, context = asyncio.get_running_loop(), copy_context()
+    loop, context = sys.modules["asyncio"].get_running_loop(), copy_context()
     context.run(_calling_loop.set, loop)
-    return loop.run_in_executor(None, context.run, partial(function, *args, **kwargs))
+    if loop not in _pools:
+        for ended in [each for each in list(_pools) if each.is_closed()]:
+            _pools.pop(ended, None)
+        lender = _lend_pool(loop)
+        _pools[loop] = await anext(lender), lender
+    call = partial(context.run, function, *args, **kwargs)
+    return await loop.run_in_executor(_pools[loop][0], call)  # type: ignore[no-any-return]
+
+
+async def _lend_pool(loop: "asyncio.AbstractEventLoop") -> AsyncIterator[object]:
+    """Not the loop's own pool: a thread may wait for an async embedder that needs that one.
+
+    It is a generator so that the loop, which closes those as it ends, ends the threads too.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(_THREADS, "crux-twin")
+    try:
+        yield pool
+    finally:
+        if _pools.pop(loop, None):  # unless the loop was closed without ending its generators
+            await loop.run_in_executor(None, pool.shutdown)
 
 
 def finish(work: Awaitable[R]) -> R:

@@ -198,7 +198,7 @@ class Delete(Write):
 class Embed(Write):
     """Give a document an embedder's vectors, if its text is still this. Its version stays.
 
-    With `force` they need not fit the namespace's others, as while it changes its embedder.
+    With `force` they may stand beside another embedder's, as while the namespace changes over.
     """
 
     text: tuple[str, ...]

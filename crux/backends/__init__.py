@@ -80,9 +80,12 @@ class Reader(Protocol):
         """The shelves in a span that hold a card, in order."""
 
     def shelf(
-        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool, start: bytes = b""
     ) -> Iterator[list[CardRow]]:
-        """A shelf's cards in any order, a few at a time. Parts not asked for may be left empty."""
+        """A shelf's cards in a fixed order, a few at a time, from after the record at `start`.
+
+        Parts that are not asked for may be left empty.
+        """
 
     def count_cards(self, shelf: bytes) -> int: ...
 

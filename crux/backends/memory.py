@@ -200,9 +200,9 @@ class _View:
         return found
 
     def shelf(
-        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool, start: bytes = b""
     ) -> Iterator[list[CardRow]]:
-        low = shelf
+        low = after(after(shelf) + start)
         while True:
             with self._store.lock:
                 cards = list(islice(self._live_cards((low, shelf + b"\1"), now), 512))

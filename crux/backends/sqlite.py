@@ -248,14 +248,14 @@ class _Transaction:
         return sorted([shelf for (shelf,) in self._all(_SHELVES, (*span, now))])
 
     def shelf(
-        self, shelf: bytes, now: int, *, vectors: bool, texts: bool
+        self, shelf: bytes, now: int, *, vectors: bool, texts: bool, start: bytes = b""
     ) -> Iterator[list[CardRow]]:
         columns = [n if wanted else "x''" for n, wanted in (("vectors", vectors), ("texts", texts))]
         sql = (
             f"SELECT address, deadline, shelf, {', '.join(columns)} FROM cards "
             f"WHERE shelf = ? AND record > ? AND {_LIVE} ORDER BY record LIMIT +?"
         )
-        after, limit = 0, 64
+        [(after,)], limit = self._among(_IDS, [start]) or [(0,)], 64
         while cards := self._all(sql, (shelf, after, now, limit)):
             yield cards
             if len(cards) < limit:

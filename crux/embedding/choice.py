@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from crux.embedding.embedder import Embedder
 from crux.errors import Corrupt, EmbedderFailed, WrongEmbedder
 from crux.namespaces import Namespace, namespace_at
-from crux.search.cards import model_of
+from crux.search.cards import model_of, same_embedder
 from crux.writes import Delete, Set
 
 if TYPE_CHECKING:
     from crux.engine.local import LocalStore
 
-Embed: TypeAlias = str | Callable[[list[str]], Any]
+EmbedderSpec: TypeAlias = str | Callable[[list[str]], Any]
 
 _SETTINGS = Namespace.system("settings")
 _KEY = "embedder"
@@ -49,8 +49,11 @@ class Choice:
         self._recalled: tuple[dict[str, Any], Embedder] | None = None
 
     def offer(self) -> None:
-        """Remember the given embedder, unless the store has another, or another's vectors."""
-        if not (given := self._given) or not given.recipe or self._remembered():
+        """Remember the given embedder, unless the stored vectors speak for another."""
+        if not (given := self._given):
+            return
+        remembered = (self._remembered() or {}).get("name")
+        if remembered == (given.label if given.recipe or remembered else None):
             return
         snapshot = self._store.backend.snapshot()
         try:
@@ -58,14 +61,26 @@ class Choice:
         finally:
             snapshot.close()
         names = {model.embedder for model in map(model_of, shelves) if model and model.embedder}
-        if not names or given.name in names:
-            self._store.answer(_SETTINGS, Set(_KEY, _record(given), if_absent=True))
+        if not names or (remembered is None and given.label in names):
+            self._remember(given)
 
     def adopt(self) -> None:
-        """Remember the given embedder in place of any other."""
+        """Remember the given embedder in place of any other, once it has shown that it works."""
         if given := self._given:
-            write = Set(_KEY, _record(given)) if given.recipe else Delete(_KEY)
-            self._store.answer(_SETTINGS, write)
+            given.probe()
+            self._remember(given)
+
+    def check_takeover(self, name: str) -> None:
+        """The whole store goes over only to its own embedder, or all its users would be refused."""
+        if (own := self.current(required=False)) and not same_embedder(own.name, name):
+            raise WrongEmbedder(
+                f"this store's embedder is {own.label!r}, not {name!r}; to change it, open the "
+                "file or start its server with the new one, and reembed through that"
+            )
+
+    def _remember(self, embedder: Embedder) -> None:
+        record = {"name": embedder.label, "recipe": embedder.recipe}
+        self._store.answer(_SETTINGS, Set(_KEY, record) if embedder.recipe else Delete(_KEY))
 
     def current(self, *, required: bool) -> Embedder | None:
         """Unless `required`, a remembered embedder that cannot be made here counts as none."""
@@ -75,8 +90,8 @@ class Choice:
             if self._given.label != remembered.get("name"):
                 raise WrongEmbedder(
                     f"this store's embedder is {remembered.get('name')!r}, not "
-                    f"{self._given.label!r}; leave out embed=, or change over with reembed() or "
-                    "`crux reembed`"
+                    f"{self._given.label!r}; leave out embed=, or change over with `crux reembed` "
+                    "or reembed() on the whole store"
                 )
             return self._given
         try:
@@ -94,10 +109,6 @@ class Choice:
     def _remembered(self) -> dict[str, Any] | None:
         doc = self._store.fetch(_SETTINGS, _KEY)
         return doc.value if doc else None
-
-
-def _record(embedder: Embedder) -> dict[str, Any]:
-    return {"name": embedder.name, "recipe": embedder.recipe}
 
 
 def _recall(remembered: dict[str, Any]) -> Embedder:

@@ -5,11 +5,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from hashlib import shake_128
+from itertools import takewhile
 from typing import Any, TypeAlias
 
+from crux import forks
 from crux.embedding import chunks
 from crux.errors import CruxError, EmbedderFailed, InvalidInput, shown
-from crux.namespaces import encode_name
+from crux.namespaces import Block, Namespace, encode_name
 from crux.search import vectors
 from crux.search.vectors import Vectors
 from crux.twins import finish
@@ -19,6 +21,11 @@ Known: TypeAlias = dict[str, bytes]  # passages, and their vectors
 _REMEMBERED = 1024
 _BATCH_BYTES = 250_000  # OpenAI takes 300,000 tokens in a request, and a token is a byte at least
 _PROBE = "The quick brown fox jumps over 13 lazy dogs."
+
+
+def scope_of(namespace: Namespace) -> Hashable:
+    """A namespace shares its recent texts with its blocks."""
+    return tuple(takewhile(lambda segment: not isinstance(segment, Block), namespace.path))
 
 
 class Embedder:
@@ -51,12 +58,23 @@ class Embedder:
             encode_name(name, "embedder's name")
         self.label: str = name or getattr(function, "__name__", type(function).__name__)
         self.window = window
-        self.filling = threading.RLock()  # so that two searches do not embed one backlog twice
+        self.dimension: int | None = None  # known once it has embedded something
+        self.refused: set[int] = set()  # the hashes of texts that a search need not try again
         self._function = function
         self._name = name
         self._batch = batch
         self._recent: OrderedDict[tuple[Hashable, str], bytes] = OrderedDict()
-        self._lock = threading.Lock()
+        self.after_fork(child=True)
+        forks.attend(self)
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, child: bool) -> None:
+        if child:
+            self.filling = threading.RLock()  # so that two searches do not embed one backlog twice
+            self._lock = threading.Lock()
+            self._loading = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<Embedder {self.label!r}>"
@@ -82,6 +100,7 @@ class Embedder:
             raise InvalidInput(
                 f"the embedder {self.label!r} gave {len(rows)} vectors for {len(texts)} texts"
             )
+        self.dimension = rows.shape[1]
         return rows
 
     @property
@@ -89,6 +108,10 @@ class Embedder:
         if self._name is None:
             self._name = self.label + self._signature()
         return self._name
+
+    def probe(self) -> "vectors.Floats":
+        """The vector of a fixed sentence. It shows that the embedder works, and its dimension."""
+        return self([_PROBE])[0]  # type: ignore[no-any-return]
 
     def size(self, text: str) -> int:
         """How much of the window a text takes."""
@@ -170,9 +193,11 @@ class Embedder:
         import numpy as np
 
         try:
-            [vector] = self([_PROBE])
-        except CruxError:  # as from a test's table of vectors; then the name must do
-            return ""
+            vector = self.probe()
+        except CruxError as error:
+            if isinstance(error, InvalidInput) or isinstance(error.__cause__, LookupError):
+                return ""  # it knows only some texts, as a test's table does; the name must do
+            raise
         signs = np.unpackbits(np.frombuffer(shake_128(b"crux").digest(8 * len(vector)), np.uint8))
         sides = (signs.reshape(64, -1) - 0.5) @ vector > 1e-6
         return f"#{np.packbits(sides).tobytes().hex()}"

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import threading
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,6 @@ class LocalEmbedder(Embedder):
             name, tokens = _name_of(self._files[0]), _window_of(Path(folder))
         super().__init__(self._embed, name=name, window=tokens - 2, batch=256)  # two mark its ends
         self.recipe = {"kind": "local", "folder": folder}
-        self._loading = threading.Lock()
         self._loaded: tuple[Any, Any] | None = None
 
     def size(self, text: str) -> int:

@@ -1,6 +1,7 @@
 """Any endpoint that speaks OpenAI's embeddings API, through the official SDK."""
 
 import inspect
+import os
 from typing import Any
 
 from crux.embedding.embedder import Embedder
@@ -33,12 +34,21 @@ class OpenAIEmbedder(Embedder):
         name = f"openai:{model}/{dimensions}" if dimensions else f"openai:{model}"
         super().__init__(self._embed, name=name, window=window, batch=batch)
         self._client = client or _default_client()
+        self._supplied = client is not None
+        self._process = os.getpid()
         self._options = {"model": model, **({"dimensions": dimensions} if dimensions else {})}
         endpoint = self._client.base_url.copy_with(username=None, password=None, query=None)
         settings = {"window": window, "batch": batch, "endpoint": str(endpoint)}
         self.recipe = {"kind": "openai", **self._options, **settings}
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
+        if self._process != os.getpid():  # it would read the answers to its parent's requests
+            if self._supplied:
+                raise EmbedderFailed(
+                    "an OpenAI client shares its connections with the process that this one was "
+                    "forked from; make the client and the embedder after the fork"
+                )
+            self._client, self._process = _default_client(), os.getpid()
         response = self._client.embeddings.create(input=texts, **self._options)
         if inspect.isawaitable(response):
             response = finish(response)

@@ -3,24 +3,22 @@
 `send` runs a request without embedding anything.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from itertools import takewhile
 from typing import Any, Protocol, TypeAlias
 
-from msgspec.structs import replace
-
-from crux.embedding.embedder import Embedder, Known
+from crux.embedding import catching_up
+from crux.embedding.embedder import Embedder, Known, scope_of
 from crux.errors import UsageError, WrongEmbedder
-from crux.namespaces import Block, Namespace, namespace_at
+from crux.namespaces import Namespace
 from crux.requests import Request
 from crux.search.cards import Card, same_embedder
 from crux.search.hits import Found
-from crux.search.requests import Cards, Progress, Reembed, Search, Unembedded
-from crux.session import Root, Session
-from crux.writes import Batch, Embed, Patch, Write
+from crux.search.requests import Cards, Reembed, Search, Unembedded
+from crux.session import Session
+from crux.writes import Batch, Patch, Write
 
 Send: TypeAlias = Callable[[Request], Any]
 
@@ -40,8 +38,7 @@ def run(
         root = session.root("reembed")
         if (embedder := choose(required=True)) is None:
             raise UsageError("reembed needs the new embedder: open the store with embed=")
-        wanted = Unembedded(deep=True, blocks=True, embedder=embedder.name, after=request.after)
-        return _embed_part(root, namespace, wanted, embedder)
+        return catching_up.reembed_part(root, namespace, embedder, request.after)
     return send(with_vectors(session, namespace, request, choose, send))
 
 
@@ -59,7 +56,7 @@ def with_vectors(
         for card in filter(None, cards):
             _learn(card, embedder, known)
         part = [at for at, card in zip(part, cards, strict=True) if not _keeps(writes[at], card)]
-        made = embedder.documents([writes[at].text for at in part], _scope(namespace), known)
+        made = embedder.documents([writes[at].text for at in part], scope_of(namespace), known)
         for at, vectors in zip(part, made, strict=True):
             writes[at] = writes[at].with_vector(vectors)
     return Batch(writes, request.results) if isinstance(request, Batch) else writes[0]
@@ -87,11 +84,11 @@ def _search(
     text = request.text if request.vector is None and request.mode != "keyword" else None
     if text and (embedder := choose(required=True)):
         request = copy(request)
-        request.vector = embedder.query(text, _scope(namespace), session.embedded(embedder))
+        request.vector = embedder.query(text, scope_of(namespace), session.embedded(embedder))
     found: Found = send(request)
     if found.unembedded and (filler := _filler(request, choose)):
         wanted = Unembedded(request.namespaces, request.deep, request.blocks)
-        fill = partial(_fill, session.home, namespace, wanted, filler)
+        fill = partial(catching_up.fill, session.home, namespace, wanted, filler)
         if session.tend((namespace.tree, repr(wanted)), fill):
             return send(request)  # type: ignore[no-any-return]
     return found
@@ -104,41 +101,3 @@ def _filler(search: Search, choose: Chooser) -> Embedder | None:
         if embedder and (not asked_with or same_embedder(asked_with, embedder.name)):
             return embedder
     return None
-
-
-def _fill(root: Root, namespace: Namespace, wanted: Unembedded, embedder: Embedder) -> None:
-    # A caller's own vector may have found a namespace that this embedder has no place in.
-    with embedder.filling, suppress(WrongEmbedder):
-        while after := _embed_part(root, namespace, wanted, embedder).after:
-            wanted = replace(wanted, after=after)
-
-
-def reembed(send: Send, progress: Callable[[int, int], object] | None) -> int:
-    """Ask for one part after another, so that no request is long and each can be reported."""
-    part: Progress = send(Reembed())
-    done, total = part.embedded, part.total or 0
-    while True:
-        if progress:
-            progress(done, max(done, total) if part.after else done)
-        if part.after is None:
-            return done
-        part = send(Reembed(part.after))
-        done += part.embedded
-
-
-def _embed_part(
-    root: Root, namespace: Namespace, wanted: Unembedded, embedder: Embedder
-) -> Progress:
-    backlog = root.run(namespace, wanted)
-    documents = [texts for _, by_key in backlog.texts for texts in by_key.values()]
-    made = iter(embedder.documents(documents, _scope(namespace), {}))
-    force = wanted.embedder is not None
-    for path, by_key in backlog.texts:
-        writes: list[Any] = [Embed(key, texts, next(made), force) for key, texts in by_key.items()]
-        root.run(namespace_at(namespace.path + path), Batch(writes, results=False))
-    return Progress(len(documents), backlog.after, backlog.total)
-
-
-def _scope(namespace: Namespace) -> Hashable:
-    """A namespace shares its recent texts with its blocks."""
-    return tuple(takewhile(lambda segment: not isinstance(segment, Block), namespace.path))

@@ -24,11 +24,11 @@ class Plan(Struct):
 
     edits: Edits
     cards: dict[bytes, Card | None] = {}
-    forced: set[bytes] = set()  # cards that need not fit their namespace's others
+    forced: set[bytes] = set()  # cards that need not fit other embedders' vectors
 
 
 class Draft:
-    __slots__ = ("_stored", "edits", "new_cards", "now", "reader", "shelves", "version")
+    __slots__ = ("_stored", "edits", "new_cards", "now", "overlays", "reader", "shelves", "version")
 
     def __init__(self, reader: Reader, now: int) -> None:
         self.reader = reader
@@ -37,6 +37,7 @@ class Draft:
         self.edits: Edits = {}
         self.new_cards: dict[bytes, Card | None] = {}
         self.shelves: dict[bytes, set[Model]] = {}  # by namespace, for those that `take` has met
+        self.overlays: dict[Any, Any] = {}  # what searches have indexed of it
         self._stored: dict[bytes, bytes] = {}
 
     def load(self, addresses: Sequence[bytes]) -> None:
@@ -119,22 +120,21 @@ class Draft:
             old = next(map(card_in, self.cards([address])), None)
         if (new := write.card(old)) or old:
             plan.cards[address] = new
-        if (
-            new
-            and old
-            and (new.vectors is old.vectors or (isinstance(write, Embed) and write.force))
-        ):
+        if isinstance(write, Embed) and write.force:
             plan.forced.add(address)
 
     def _shelves_with(self, plan: Plan) -> dict[bytes, set[Model]]:
         found: dict[bytes, set[Model]] = {}
         for address, card in plan.cards.items():
-            if card is None or card.vectors is None or address in plan.forced:
+            if card is None or card.vectors is None:
                 continue
             if (held := found.get(start := start_of(address))) is None:
                 held = found[start] = set(self.shelves.get(start) or self._models_at(start))
             if (model := Model(card.vectors.dimension, card.vectors.embedder)) not in held:
-                rivals = [each for each in held if each.embedder] or list(held)
+                if address in plan.forced:
+                    rivals = [each for each in held if not each.embedder]
+                else:
+                    rivals = [each for each in held if each.embedder] or list(held)
                 if rivals and not any(map(model.fits, rivals)):
                     raise mismatch(locate(address)[0].path, rivals[0], model)
                 held.add(model)

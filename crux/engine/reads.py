@@ -45,6 +45,8 @@ class Reads:
             case Cards():
                 return self._cards(list(map(namespace.address, request.keys)))
             case Unembedded():
+                if request.embedder and not namespace.path:
+                    self.store.embedder.check_takeover(request.embedder)
                 self.seen.spans.update(request.spans(namespace))
                 return backlog.read(namespace, request, self.draft)
             case GetMany():

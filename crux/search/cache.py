@@ -59,10 +59,7 @@ class Cache:
             for piece in _pieces(namespace, reader, parts):
                 visit(piece, drafted, False)
         if differing:
-            index = Index(namespace)
-            index.open_parts(parts)
-            _replace(index, differing, draft.cards, draft.payloads)
-            visit(index, (), False)
+            visit(_overlay(namespace, draft, differing, parts), (), False)
 
     def clear(self) -> None:
         with self._lock:
@@ -128,24 +125,21 @@ class Cache:
                 entry.changed = {a: at for a, at in changed.items() if at > entry.position}
         elif index.has(parts):
             return True
-        fits = False
+        sound = False  # an error, or running out of room, leaves the index half changed
         try:
             if changed and index.filled:
                 _replace(index, changed, reader.cards, reader.get)
-            if not index.has(parts) and (
-                parts in entry.too_large or _put_off(entry, reader, parts)
-            ):
-                fits = True
-                return False
-            alone = not index.filled
-            fits = index.has(parts) or _fill(index, reader, parts, self._budget)
-            if alone and not fits:
-                entry.too_large.add(parts)
-            return fits
+            if index.has(parts) or parts in entry.too_large or _put_off(entry, reader, parts):
+                sound = True
+            else:
+                empty = not index.filled
+                if not (sound := _fill(index, reader, parts, self._budget)) and empty:
+                    entry.too_large.add(parts)
         finally:
-            if not fits:  # also after an error, which may have left it half changed
+            if not sound:
                 entry.index = Index(index.namespace)
             self._weigh(entry)
+        return entry.index.has(parts)
 
     def _weigh(self, entry: _Entry) -> None:
         if (nbytes := entry.index.nbytes) != entry.nbytes:
@@ -161,6 +155,24 @@ class Cache:
     def _drop(self, starts: list[bytes]) -> None:
         for start in starts:
             self.nbytes -= self._entries.pop(start).nbytes
+
+
+def _overlay(namespace: Namespace, draft: Draft, addresses: set[bytes], parts: Parts) -> Index:
+    """These documents as the draft sees them. It is kept for the transaction's next search."""
+    index: Index | None
+    index, indexed = draft.overlays.pop((namespace.start, parts), (None, {}))
+    if index is None or not index.has(parts) or not indexed.keys() <= addresses:
+        (index := Index(namespace)).open_parts(parts)
+        indexed = {}
+    edits = draft.edits
+    changed = [a for a in addresses if indexed.get(a, False) is not edits.get(a, True)]
+    _replace(index, changed, draft.cards, draft.payloads)
+    if not index.has(parts):  # it has dropped one that was mostly waste
+        return _overlay(namespace, draft, addresses, parts)
+    indexed.update({address: edits.get(address, True) for address in changed})
+    if edits:
+        draft.overlays[namespace.start, parts] = index, indexed
+    return index
 
 
 def _put_off(entry: _Entry, reader: Reader, parts: Parts) -> bool:

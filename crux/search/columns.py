@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from math import isqrt
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -31,7 +32,7 @@ class Column:
         self._size = 0
         self._sorted: list[bytes] = []  # the sort bytes of the first so many values, in order
         self._order: Ints = np.zeros(0, np.intp)  # and their codes
-        self._verdicts: dict[Condition, Mask] = {}
+        self._verdicts: WeakKeyDictionary[Condition, Mask] = WeakKeyDictionary()  # it may be large
 
     @property
     def nbytes(self) -> int:
@@ -62,7 +63,7 @@ class Column:
             verdicts = np.append(verdicts, rest)
         self._verdicts[condition] = verdicts
         if len(self._verdicts) > _REMEMBERED:
-            del self._verdicts[next(iter(self._verdicts))]
+            self._verdicts.pop(next(iter(self._verdicts), condition), None)
         if len(passed := verdicts.nonzero()[0]) == 1:
             return self._codes[:rows] == int(passed[0])  # type: ignore[no-any-return]
         return verdicts.take(self._codes[:rows])

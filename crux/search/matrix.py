@@ -145,6 +145,7 @@ class Matrix:
         self._count += len(rows) - reused
         if not reused:
             return slots
+        # Where each row can have the slot of its own number, as after an overwrite, give it that.
         if (
             self._aligned
             and rows.max() < self._count

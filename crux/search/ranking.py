@@ -76,13 +76,15 @@ class _Ranking:
         )
         places = self._places() if self._model or self._bm25 else []
         self._one_place = len(places) == 1
-        # Keyword statistics take a pass of their own, unless they all come from one index.
-        while True:
+
+        def visit_all() -> None:
             for namespace, drafted in places:
                 cache.visit(namespace, self._draft, drafted, parts, self._visit)
-            if not self._counting:
-                break
+
+        visit_all()
+        if self._counting:  # that pass only gathered keyword statistics from several indexes
             self._counting = False
+            visit_all()
         return Found(self._hits(), self._unembedded)
 
     def _places(self) -> list[tuple[Namespace, set[bytes]]]:

@@ -8,7 +8,15 @@ from msgspec import Struct
 from crux import limits
 from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import Namespace, Path, Span, encode_name, namespace_at
-from crux.requests import Command, GetMany, Request, Selection, check_flags, check_limit
+from crux.requests import (
+    Command,
+    GetMany,
+    Request,
+    Selection,
+    check_depth,
+    check_flags,
+    check_limit,
+)
 from crux.search import vectors
 from crux.search.cards import Card, checked_texts
 from crux.search.hits import Found
@@ -28,7 +36,7 @@ class Places(Request):
     def __post_init__(self) -> None:
         if self.namespaces is not None:
             self.namespaces = _checked_paths(self.namespaces)
-        Selection(deep=self.deep, blocks=self.blocks)
+        check_depth(self.deep, self.blocks)
 
     def reaches(self) -> list[Path]:
         return [()] if self.namespaces is None else self.namespaces
@@ -125,6 +133,7 @@ class Unembedded(Places):
     returns = Backlog
 
     embedder: str | None = None
+    dimension: int | None = None
     after: str | None = None
 
     def __post_init__(self) -> None:
@@ -137,6 +146,7 @@ class Progress(Struct, frozen=True):
     embedded: int
     after: str | None
     total: int | None
+    failed: list[str]  # for each document that was passed over, which it is and why
 
 
 class Reembed(Command):

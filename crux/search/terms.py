@@ -94,7 +94,9 @@ def _terms(chunk: str, language: str) -> Terms:
 
 def _words(chunk: str) -> list[str | list[str]]:
     """The words in text that has no spaces. A run of an unspaced script is a list of characters."""
-    chunk = unicodedata.normalize("NFKC", chunk).casefold()
+    # In slices, since normalising a run of combining marks takes time by its square.
+    slices = (chunk[at : at + 500] for at in range(0, len(chunk), 500))
+    chunk = "".join([unicodedata.normalize("NFKC", each) for each in slices]).casefold()
     if chunk.isascii():
         return [chunk] if chunk.isalnum() else list(_spaced_words(chunk))
     words: list[str | list[str]] = []

@@ -286,3 +286,86 @@ def test_a_slow_embedder_holds_up_no_other_write(open_store):
     leave.set()
     writer.join()
     assert keys(store.list()) == ["a", "b"]
+
+
+def test_many_async_writes_share_an_embedder_that_needs_the_loops_threads():
+    async def embed(texts):
+        return await asyncio.to_thread(WordEmbedder(), texts)
+
+    async def main(store):
+        await asyncio.gather(*(store.aset(str(n), {}, text=f"w{n}") for n in range(100)))
+
+    with crux.open(embed=embed) as store:
+        asyncio.run(main(store))
+        assert best(store, "w42") == "42"
+
+
+def test_a_forked_child_never_uses_its_parents_connection_or_locks(spawn, endpoint):
+    script = """
+        import openai, threading
+        own, supplied = crux.OpenAIEmbedder("m"), crux.OpenAIEmbedder("m", client=openai.OpenAI())
+        own(["warm"])
+        inherited = own._client
+        (holder := threading.Thread(target=own.filling.acquire)).start()
+        holder.join()
+        if os.fork() == 0:
+            own(["text"])
+            say(own._client is inherited, own.filling.acquire(timeout=5))
+            try:
+                supplied(["text"])
+            except crux.EmbedderFailed as error:
+                say("fork" in str(error))
+            os._exit(0)
+        os.wait()
+    """
+    assert spawn(script).finish() == ["False", "True", "True"]
+
+
+def test_an_embedder_that_has_never_worked_does_not_take_the_store_over(path, model, endpoint):
+    crux.open(path, embed="openai:typo").close()
+    with crux.open(path, embed=model) as store:
+        fill(store)
+    endpoint.failures = [404]
+    with crux.open(path, embed="openai:typo") as store, pytest.raises(crux.EmbedderFailed):
+        store.reembed()
+    with crux.open(path) as store:
+        assert best(store, "cat") == "pet"
+
+
+def test_a_view_or_client_cannot_move_the_whole_store_off_its_embedder(open_store, model):
+    fill(store := open_store(embed=model))
+    with pytest.raises(crux.WrongEmbedder, match="'local'"):
+        store.with_embedder(WordEmbedder()).reembed()
+    assert best(store, "cat") == "pet"
+
+
+def test_a_stored_text_that_the_embedder_refuses_holds_up_no_search(caplog):
+    words = WordEmbedder(synonyms={"cat": "kitten"})
+
+    def embed(texts):
+        assert "refused" not in texts
+        return words(texts)
+
+    with crux.open() as store:
+        store.set("bad", {}, text="refused")
+        fill(store)
+        embedding = store.with_embedder(embed)
+        assert best(embedding, "cat") == best(embedding, "cat") == "pet"
+    assert len(caplog.records) == 1
+
+
+def test_a_probe_that_fails_once_does_not_store_vectors_without_a_signature():
+    failures = [TimeoutError()]
+
+    def embed(texts):
+        if texts != ["cat"] and failures:
+            raise failures.pop()
+        return WordEmbedder()(texts)
+
+    with crux.open(embed=embed) as store:
+        with pytest.raises(crux.EmbedderFailed):
+            store.set("a", {}, text="cat")
+        store.set("a", {}, text="cat")
+        (other := WordEmbedder(seed="other")).__name__ = "embed"
+        with pytest.raises(crux.WrongEmbedder):
+            store.with_embedder(other).search("cat")

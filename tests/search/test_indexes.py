@@ -1,5 +1,6 @@
 """Indexes in memory: other processes, other threads, the budget, erasure and damage."""
 
+import gc
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +131,12 @@ def test_a_damaged_card_is_named_as_corrupt_and_can_be_replaced(path, damage):
         store.delete("a")
         store.set("a", {}, text="cat", vector=[1, 0])
         assert keys(store.search("cat", vector=[1, 0])) == ["a"]
+
+
+def test_an_index_keeps_no_large_filter_alive():
+    with crux.open() as store:
+        store.set("a", {"n": 1}, vector=[1])
+        assert store.search(vector=[1], filter={"n": {"$in": list(range(2000))}})
+        [entry] = session_of(store).searcher.cache._entries.values()
+        gc.collect()
+        assert not entry.index.columns["n"]._verdicts

@@ -82,11 +82,13 @@ def reembed(
 
 def _hits_view(hits: list[Hit]) -> Any:
     if not hits:
-        return "No hits. A search finds only what was stored with a text or a vector."
+        return "No hits among the documents that were stored with a text or a vector."
     columns = output.columns_of(hits)
     columns.insert(1, ("score", lambda hit: f"{hit.score:.3f}"))
     if any(hit.explanation for hit in hits):
         columns.insert(2, ("why", _why))
+    if any(hit.explanation and hit.explanation.passage for hit in hits):
+        columns.insert(3, ("passage", lambda hit: hit.explanation.passage or ""))
     return output.listing(columns, hits, "")
 
 

@@ -145,9 +145,11 @@ class StoreCall:
             return _encode(job.result())  # of any size: a write that was applied is not refused
         if self.quick:
             return _encode(store.answer(namespace, request))
+        by_keywords = isinstance(request, search.Search) and request.mode == "keyword"
+        by_vector = isinstance(request, search.Search) and request.vector is not None
         return await self._functions.in_thread(
             lambda: encode_result(store.answer(namespace, request)),
-            "embed" if request.embeds else "query",
+            "embed" if request.embeds and not (by_keywords or by_vector) else "query",
         )
 
 

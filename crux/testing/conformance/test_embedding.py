@@ -26,9 +26,10 @@ class Model(WordEmbedder):
     def __init__(self, dimension: int = 64, seed: str = "") -> None:
         super().__init__(dimension, seed, {"kitten": "cat", "puppy": "dog"})
         self.poison = "poison"
+        self.lifetime = 1_000_000  # calls
 
     def __call__(self, texts: list[str]) -> list[list[float]]:
-        if self.poison in texts:
+        if self.poison in texts or len(self.calls) >= self.lifetime:
             raise OSError("the model is down")
         return super().__call__(texts)
 
@@ -161,6 +162,7 @@ class TestEmbedding(Suite):
     def test_another_embedder_is_refused_by_name_until_it_has_reembedded(
         self, store: CruxStore, dimension: int
     ) -> None:
+        store = store.namespace("notes")
         doc = store.set("a", {}, text="cat", ttl=60)
         store.block("facts").set("b", {}, text="dog")
         second = store.with_embedder(Embedder(Model(dimension, "2"), name="second"))
@@ -183,9 +185,10 @@ class TestEmbedding(Suite):
             direct.with_embedder(Model(seed="2")).search("kitten")
 
     def test_reembedding_resumes_and_tells_its_progress(self, store: CruxStore) -> None:
+        store = store.namespace("notes")
         store.set_many({f"{n:03}": {} for n in range(600)}, texts=(f"w{n}" for n in range(600)))
         model = Model(32)
-        model.poison = "w400"
+        model.lifetime = 6
         second = store.with_embedder(Embedder(model, name="second"))
         told: list[tuple[int, int]] = []
         with pytest.raises(EmbedderFailed):
@@ -193,10 +196,31 @@ class TestEmbedding(Suite):
         for either in store, second:
             with pytest.raises(WrongEmbedder):
                 either.search("w1")
-        model.poison = ""
+        model.lifetime = 100
         assert second.reembed(lambda *progress: told.append(progress)) == 344
         assert told == [(256, 600), (256, 344), (344, 344)]
         assert keys(second.search("w400", mode="vector", limit=1)) == ["400"]
+
+    def test_reembedding_passes_over_what_it_cannot_embed_and_names_it(
+        self, direct: CruxStore
+    ) -> None:
+        notes = direct.namespace("notes")
+        notes.set_many({f"{n:03}": {} for n in range(300)}, texts=(f"w{n}" for n in range(300)))
+        notes.namespace("own").set("vector", {}, vector=Model().vector("cat"))
+        notes.namespace("own").set("text", {}, text="dog")
+        model = Model(32)
+        model.poison = "w7"
+        second = notes.with_embedder(Embedder(model, name="second"))
+        with pytest.raises(InvalidInput, match=r"299 .* over 2: '007'.*'text'.*64 dimensions"):
+            second.reembed()
+        assert best(notes.namespace("own"), "kitten") == ["vector"]
+        notes.delete("007")
+        assert keys(second.search("w299", mode="vector", limit=1)) == ["299"]
+
+    def test_one_name_with_a_new_dimension_is_reembedded(self, direct: CruxStore) -> None:
+        direct.namespace("notes").set("a", {}, text="cat")
+        smaller = direct.namespace("notes").with_embedder(Embedder(Model(32), name="first"))
+        assert (smaller.reembed(), best(smaller, "kitten")) == (1, ["a"])
 
     def test_reembedding_is_no_part_of_a_transaction(self, direct: CruxStore) -> None:
         with pytest.raises(UsageError):

@@ -62,7 +62,8 @@ def twinned(store: CruxStore) -> Iterator[Any]:
         yield Twinned(store, loop)
     finally:
         store.close()  # first, to free any thread of the loop's that a failed test left waiting
-        asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
+        for ending in loop.shutdown_asyncgens, loop.shutdown_default_executor:
+            asyncio.run_coroutine_threadsafe(ending(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
