@@ -16,15 +16,13 @@ NONE: Ints = np.empty(0, np.intp)
 SLACK = 4e-6
 
 
-def with_room(array: A, length: int, fill: int = 0) -> A:
+def with_room(array: A, length: int) -> A:
     """The array or, if it is shorter than `length`, a copy that has some to spare."""
     if length <= len(array):
         return array
     # Zeros that are never written to take no memory.
-    grown = np.zeros((max(length, len(array) * 9 // 8 + 1), *array.shape[1:]), array.dtype)
+    grown = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
-    if fill:
-        grown[len(array) :] = fill
     return grown  # type: ignore[return-value]
 
 

@@ -95,15 +95,17 @@ class Index:
 
     def replace(self, addresses: Collection[bytes], cards: list[CardRow], read: Payloads) -> None:
         """Take in that the documents at these addresses now have these cards, or none."""
-        if len(held := self.rows_of(addresses)):
+        if not self._rows.keys().isdisjoint(addresses):
+            held = self.rows_of(addresses)
             for matrix in self.matrices.values():
                 matrix.remove(held)
             self._shelved.subtract(self._shelves[held].tolist())
             self._release(self.rows_of(set(addresses).difference(card[0] for card in cards)))
         for _, shelved in groupby(sorted(cards, key=_shelf), _shelf):
             self.add(list(shelved), self.parts, read)
-        self.postings = {name: part for name, part in self.postings.items() if not part.wasteful}
-        self.columns = {name: part for name, part in self.columns.items() if not part.wasteful}
+        if self.postings or self.columns:
+            self.postings = {n: part for n, part in self.postings.items() if not part.wasteful}
+            self.columns = {n: part for n, part in self.columns.items() if not part.wasteful}
 
     def add(
         self, cards: list[CardRow], parts: Parts, read: Payloads, *, seen: bool = False
@@ -121,7 +123,7 @@ class Index:
         if KEY in parts.fields:
             at = len(self.namespace.start)
             self.columns[KEY].put(rows, [address[at:].decode() for address in addresses])
-        if fields := parts.fields - {KEY}:
+        if parts.fields and (fields := parts.fields - {KEY}):
             payloads = read(addresses)
             docs = documents.decode_all([payloads.get(address, b"") for address in addresses])
             for field in fields:

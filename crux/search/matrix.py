@@ -20,7 +20,7 @@ class Matrix:
         self._data: Floats = np.zeros((0, dimension), "<f4")
         self._owners: Ints = np.zeros(0, np.int32)  # -1 for a free slot
         self._count = 0
-        self._free: list[int] = []
+        self._free: set[int] = set()
         self._aligned = True  # each slot is its owner's row, as when every document has one vector
         self._sketch: Sketch | None = None
 
@@ -42,21 +42,23 @@ class Matrix:
                 raise Corrupt("a stored vector is damaged: its length is wrong")
             rows = rows.repeat([len(blob) // size for blob in blobs])
         vectors = np.frombuffer(data, "<f4").reshape(-1, self._dimension)
+        start, end = self._count, self._count + len(rows)
         if not len(self._data):  # the first need no copy of their own
-            self._data, self._owners = vectors, rows.astype(np.int32)
-            self._count = len(rows)
-            slots: Ints = np.arange(len(rows))
+            self._data, self._owners, self._count = vectors, rows.astype(np.int32), end
+        elif not self._free:
+            self.reserve(len(rows))
+            self._data[start:end], self._owners[start:end], self._count = vectors, rows, end
         else:
-            slots = self._take_slots(rows)
-            self._data[slots], self._owners[slots] = vectors, rows
-        self._aligned = self._aligned and bool((slots == rows).all())
+            self._refill(rows, vectors)
+            return
+        self._aligned = self._aligned and rows.tolist() == list(range(start, end))
         if self._sketch:
-            self._sketch.put(slots, vectors)
+            self._sketch.put(np.arange(start, end), vectors)
 
     def remove(self, rows: Ints) -> None:
         slots = self._slots_of(rows)
         self._owners[slots] = -1
-        self._free += slots.tolist()
+        self._free.update(slots.tolist())
 
     def cosines(self, query: Floats, rows: Ints) -> Floats:
         """For sorted rows, the cosine of each one's nearest vector, or minus infinity."""
@@ -138,23 +140,21 @@ class Matrix:
             return NONE
         return np.isin(self._owners[: self._count], rows, kind="table").nonzero()[0]
 
-    def _take_slots(self, rows: Ints) -> Ints:
-        reused = min(len(rows), len(self._free))
-        self.reserve(len(rows) - reused)
-        slots = np.arange(self._count - reused, self._count - reused + len(rows))
-        self._count += len(rows) - reused
-        if not reused:
-            return slots
-        # Where each row can have the slot of its own number, as after an overwrite, give it that.
-        if (
-            self._aligned
-            and rows.max() < self._count
-            and len(own := set(rows.tolist())) == len(rows)
-        ):
-            rest = [slot for slot in self._free if slot not in own]
-            if len(rest) == len(self._free) - reused and own.issuperset(slots[reused:].tolist()):
-                self._free = rest
-                return rows
-        slots[:reused] = self._free[-reused:]
-        del self._free[-reused:]
-        return slots
+    def _refill(self, rows: Ints, vectors: Floats) -> None:
+        """Add vectors where some slots are free."""
+        free, numbers = self._free, rows.tolist()
+        own = set(numbers)
+        new = sorted(own - free)
+        beyond = list(range(self._count, self._count + len(new)))
+        if self._aligned and len(own) == len(rows) and new == beyond:
+            slots = numbers  # each row has the slot of its own number, as after an overwrite
+            free -= own
+        else:
+            self._aligned = False
+            slots = [free.pop() for _ in range(min(len(rows), len(free)))]
+            slots += (beyond := list(range(self._count, self._count + len(rows) - len(slots))))
+        self.reserve(len(beyond))
+        self._count += len(beyond)
+        self._data[slots], self._owners[slots] = vectors, rows
+        if self._sketch:
+            self._sketch.put(np.array(slots), vectors)
