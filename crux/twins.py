@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextvars import ContextVar, copy_context
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ S = TypeVar("S")
 
 _THREADS = 32
 _pools: "dict[asyncio.AbstractEventLoop, tuple[object, AsyncIterator[object]]]" = {}
+_spare_loops: "dict[int, asyncio.AbstractEventLoop]" = {}  # by process
 _calling_loop: "ContextVar[asyncio.AbstractEventLoop | None]" = ContextVar(
     "crux_loop", default=None
 )
@@ -85,14 +86,17 @@ def finish(work: Awaitable[R]) -> R:
     ).result()
 
 
-@cache
 def _spare_loop(process: int) -> "asyncio.AbstractEventLoop":
     """One for good, since an async client stays bound to the loop that it first ran on."""
     import asyncio
 
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="crux-async", daemon=True).start()
-    return loop
+    if process not in _spare_loops:
+        loop = asyncio.new_event_loop()
+        if _spare_loops.setdefault(process, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="crux-async", daemon=True).start()
+        else:  # another thread was quicker
+            loop.close()
+    return _spare_loops[process]
 
 
 def awaited(

@@ -104,7 +104,8 @@ class Matrix:
         return usable & (owners >= 0) if self._free else usable
 
     def _ready_sketch(self) -> Sketch | None:
-        if self._count <= limits.EXACT_VECTORS or self._dimension < _FEWEST_DIMENSIONS:
+        held = self._count - len(self._free)
+        if held <= limits.EXACT_VECTORS or self._dimension < _FEWEST_DIMENSIONS:
             return None
         if not self._sketch or self._count > 2 * self._sketch.made_for:
             self._sketch = Sketch(self._data[: self._count])

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import crux
+from crux import limits
+from crux.search.sketch import Sketch
 from crux.store import session_of
 from crux.testing.conformance.suite import keys
 
@@ -140,3 +142,15 @@ def test_an_index_keeps_no_large_filter_alive():
         [entry] = session_of(store).searcher.cache._entries.values()
         gc.collect()
         assert not entry.index.columns["n"]._verdicts
+
+
+def test_a_namespace_that_has_shrunk_below_the_limit_is_searched_exactly_again(monkeypatch):
+    monkeypatch.setattr(limits, "EXACT_VECTORS", 100)
+    vectors = np.random.default_rng(0).standard_normal((200, 128))
+    with crux.open() as store:
+        store.set_many({str(n): {} for n in range(200)}, vectors=vectors)
+        for _ in range(2):
+            store.search(vector=vectors[0])
+        store.delete_many(map(str, range(100, 200)))
+        monkeypatch.delattr(Sketch, "distances")
+        assert store.search(vector=vectors[0])[0].key == "0"
