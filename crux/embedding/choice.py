@@ -53,7 +53,7 @@ class Choice:
         if not (given := self._given):
             return
         remembered = (self._remembered() or {}).get("name")
-        if remembered == (given.label if given.recipe or remembered else None):
+        if remembered == given.label or (remembered is None and not given.recipe):
             return
         snapshot = self._store.backend.snapshot()
         try:

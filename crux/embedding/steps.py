@@ -69,8 +69,9 @@ def _learn(card: Card, embedder: Embedder, known: Known) -> None:
         and stored.embedder
         and same_embedder(stored.embedder, embedder.name)
     ):
-        for (number, start, end), row in zip(stored.passages, stored.rows(), strict=False):
-            known["".join(card.texts[number : number + 1])[start:end]] = row.tobytes()
+        for number, row in enumerate(stored.rows()):
+            if passage := card.passage(number):
+                known[passage] = row.tobytes()
 
 
 def _keeps(write: Write, card: Card | None) -> bool:

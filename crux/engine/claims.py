@@ -10,7 +10,7 @@ from msgspec import Struct
 from crux import documents
 from crux.backends import Reader
 from crux.engine.readset import ReadSet
-from crux.namespaces import Namespace, after
+from crux.namespaces import Namespace, after, start_of
 
 CLAIMS = Namespace.system("claims")
 
@@ -39,7 +39,7 @@ def stored_form(reads: ReadSet) -> dict[str, object]:
         # One span for each namespace's addresses keeps the record small, and the neighbours free.
         groups: dict[bytes, list[bytes]] = {}
         for address in addresses:
-            groups.setdefault(address.rpartition(b"\0")[0], []).append(address)
+            groups.setdefault(start_of(address), []).append(address)
         addresses, spans = set(), spans | {(min(g), after(max(g))) for g in groups.values()}
     return {
         "addresses": [address.hex() for address in addresses],

@@ -30,10 +30,7 @@ class _Entry:
         self.lock = threading.Lock()
         self.index = Index(namespace)
         self.position = position
-        self.lineage = log.lineage(namespace)
-        self.changed: dict[
-            bytes, int
-        ] = {}  # since `position`, with the position of the last change
+        self.changed: dict[bytes, int] = {}  # since `position`, each with its last change's
         self.too_large: set[Parts] = set()
         self.asked_before = False
         self.nbytes = 0
@@ -108,7 +105,7 @@ class Cache:
         for entry in log.entries(reader, self._position) if entries else ():
             for position, kind, address in entry.changes():
                 if kind == log.RESET:
-                    self._drop([s for s, e in entries.items() if e.lineage.startswith(address)])
+                    self._drop([each for each in entries if log.resets(address, each)])
                 elif address and (kept := entries.get(start := start_of(address))):
                     kept.changed[address] = position
                     if len(kept.changed) > _SPARE_CHANGES + len(kept.index.addresses):

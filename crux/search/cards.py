@@ -28,6 +28,13 @@ class Card(Struct, frozen=True, gc=False):
     texts: tuple[str, ...] = ()
     vectors: Vectors | None = None
 
+    def passage(self, vector: int) -> str | None:
+        """The text that one of its vectors was made from, if an embedder made it."""
+        if not (self.vectors and self.vectors.passages):
+            return None
+        number, start, end = self.vectors.passages[vector]
+        return "".join(self.texts[number : number + 1])[start:end]  # a client's number may be wrong
+
     def row(self, address: bytes, deadline: int | None) -> CardRow:
         if (vectors := self.vectors) is None:
             return address, deadline, start_of(address), b"", _encode((self.texts, ()))

@@ -205,9 +205,7 @@ class _Ranking:
             cosines = np.vecdot(card.vectors.rows(), self._vector)
             nearest = int(cosines.argmax())
             cosine = round(float(cosines[nearest]), _PLACES)
-            if card.vectors.passages:
-                text, start, end = card.vectors.passages[nearest]
-                passage = "".join(card.texts[text : text + 1])[start:end]
+            passage = card.passage(nearest)
         if not self._bm25:
             return Explanation(cosine, nearest, passage, None, {})
         shares = self._bm25.shares(card.texts)

@@ -55,7 +55,7 @@ class _Refusal:
 
 
 class Connection:
-    """One task reads frames and starts a task for each call. `serve` itself sends the updates."""
+    """One task reads frames and starts a task for each call. `serve` sends updates that wait."""
 
     def __init__(self, shared: Shared, receive: Receive, send: Send, outlet: Outlet | None) -> None:
         self._shared = shared
