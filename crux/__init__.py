@@ -29,7 +29,7 @@ from crux.errors import (
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
-from crux.namespaces import Block
+from crux.namespaces import BlockId
 from crux.opening import aopen, open
 from crux.search.hits import Explanation, Hit
 from crux.store import CruxStore
@@ -51,7 +51,7 @@ else:
 
 __all__ = [
     "App",
-    "Block",
+    "BlockId",
     "Change",
     "Closed",
     "Conflict",

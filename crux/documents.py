@@ -20,6 +20,10 @@ T = TypeVar("T", default=Any)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
+def moment_at(epoch_ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=epoch_ms)
+
+
 class Doc(
     Struct, Generic[T], frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True
 ):
@@ -40,15 +44,15 @@ class Doc(
 
     @property
     def created_at(self) -> datetime:
-        return _EPOCH + timedelta(milliseconds=self.created_ms)
+        return moment_at(self.created_ms)
 
     @property
     def updated_at(self) -> datetime:
-        return _EPOCH + timedelta(milliseconds=self.updated_ms)
+        return moment_at(self.updated_ms)
 
     @property
     def expires_at(self) -> datetime | None:
-        return None if self.expires_ms is None else _EPOCH + timedelta(milliseconds=self.expires_ms)
+        return None if self.expires_ms is None else moment_at(self.expires_ms)
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
         always = [("key", self.key), ("value", self.value), ("version", self.version)]

@@ -23,14 +23,14 @@ _KEY, _NAME, _BLOCK = b"\x01", b"\x02", b"\x03"
 SYSTEM_PLANE = b"\xf0"
 
 
-class Block(Struct, frozen=True, forbid_unknown_fields=True):
+class BlockId(Struct, frozen=True, forbid_unknown_fields=True):
     """The namespace segment under which a block keeps its documents. No string equals it."""
 
     kind: str
     id: str = "default"
 
 
-Segment: TypeAlias = str | Block
+Segment: TypeAlias = str | BlockId
 Path: TypeAlias = tuple[Segment, ...]
 
 
@@ -80,7 +80,7 @@ class Namespace:
             raise LimitExceeded(
                 f"a namespace is {len(segments)} bytes; the limit is {limits.NAMESPACE_BYTES}"
             )
-        blocks = sum(isinstance(segment, Block) for segment in path)
+        blocks = sum(isinstance(segment, BlockId) for segment in path)
         if blocks > limits.NESTED_BLOCKS:
             raise LimitExceeded(f"blocks nest {blocks} deep; the limit is {limits.NESTED_BLOCKS}")
         self.path = path
@@ -140,14 +140,14 @@ def locate(address: bytes) -> tuple[Namespace, str]:
 @lru_cache(maxsize=4096)
 def _namespace_of(tree: bytes) -> Namespace:
     parts = iter(tree[1:].decode().split("\0")[:-1])
-    path = tuple(p[1:] if p[0] == "\x02" else Block(p[1:], next(parts)) for p in parts)
+    path = tuple(p[1:] if p[0] == "\x02" else BlockId(p[1:], next(parts)) for p in parts)
     if (namespace := Namespace(path, plane=tree[:1])).tree != tree:
         raise ValueError
     return namespace
 
 
 def _encode_segment(segment: Segment) -> bytes:
-    if isinstance(segment, Block):
+    if isinstance(segment, BlockId):
         kind, id = encode_name(segment.kind, "block kind"), encode_name(segment.id, "block id")
         return _BLOCK + kind + b"\0" + id + b"\0"
     return _NAME + encode_name(segment, "namespace segment") + b"\0"

@@ -5,6 +5,7 @@ A store's methods build these, the engine answers them, and the wire carries the
 """
 
 from collections.abc import Sized
+from datetime import datetime
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -123,6 +124,13 @@ class Position(Request):
 
     name = "store.position"
     returns = str
+
+
+class Now(Request):
+    """The store's time."""
+
+    name = "store.now"
+    returns = datetime
 
 
 class Changes(Request):

@@ -10,6 +10,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
+from datetime import datetime
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
@@ -24,7 +25,7 @@ from crux.errors import InvalidInput, UsageError, shown
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
-from crux.namespaces import Block, Namespace, Path, Segment, namespace_at
+from crux.namespaces import BlockId, Namespace, Path, Segment, namespace_at
 from crux.schemas import Schema, schema_for
 from crux.search.hits import Found, Hit
 from crux.search.requests import KEYWORD_WEIGHT, Mode, Search
@@ -84,7 +85,7 @@ class CruxStore(Generic[T]):
 
     def block(self, kind: str, id: str = "default") -> "CruxStore":
         """A block's own place below this namespace. Deep reads skip it unless `blocks=True`."""
-        inner = self.namespace(Block(kind, id))._namespace
+        inner = self.namespace(BlockId(kind, id))._namespace
         return CruxStore(self._session, inner, None, self._guard, self._embedder)
 
     def typed(self, schema: type[M]) -> "CruxStore[M]":
@@ -96,6 +97,13 @@ class CruxStore(Generic[T]):
         """A view that embeds by this, in this process, in place of the store's embedder."""
         own = embedder_for(embed)
         return CruxStore(self._session, self._namespace, self._schema, self._guard, own)
+
+    def within(self, tx: "CruxStore[Any]") -> "CruxStore[T]":
+        """This handle as part of a transaction, which must be on its namespace or one above."""
+        if tx._session.home is not self._session.home or self.path[: len(tx.path)] != tx.path:
+            raise UsageError(f"{self!r} lies outside {tx!r}; start the transaction further up")
+        guard = self._guard or tx._guard
+        return CruxStore(tx._session, self._namespace, self._schema, guard, self._embedder)
 
     # Reads
 
@@ -165,6 +173,10 @@ class CruxStore(Generic[T]):
     def namespaces(self, *, blocks: bool = False) -> builtins.list[Path]:
         """The paths from here to every namespace that holds a document; `()` is this one."""
         return self._run(requests.Namespaces(blocks))
+
+    def now(self) -> datetime:
+        """The store's time: in a transaction, that of its snapshot. Its passing wakes no watch."""
+        return self._run(requests.Now())
 
     def search(
         self,
@@ -411,6 +423,7 @@ class CruxStore(Generic[T]):
     alist = awaited(list)
     acount = awaited(count)
     anamespaces = awaited(namespaces)
+    anow = awaited(now)
     aset = awaited(set)
     aset_if_absent = awaited(set_if_absent)
     apatch = awaited(patch)

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 import pydantic
 
-from crux import schemas
-from crux.errors import InvalidInput, UsageError
+from crux import signatures
+from crux.errors import UsageError
 from crux.store import CruxStore
 from crux.transports.keys import Key
 
@@ -64,11 +64,9 @@ class NamedFunction:
             raise UsageError(
                 f"the {kind} {name} may run again, so it cannot be async; use an action"
             )
-        parameters = list(inspect.signature(function).parameters.values())
-        by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-        if not parameters or any(p.kind not in by_name for p in parameters[1:]):
+        parameters = signatures.parameters_of(function)
+        if not parameters or not signatures.all_named(parameters[1:]):
             raise UsageError(f"{name} must take ctx first, and then only named arguments")
-        self._parameters = parameters[1:]
         self._model: type[pydantic.BaseModel] | None = None
 
     @property
@@ -79,21 +77,8 @@ class NamedFunction:
     def model(self) -> type[pydantic.BaseModel]:
         """Built when the server starts, by when every type that the annotations name exists."""
         if self._model is None:
-            # Fields go by alias, since an argument may be called `json` or `model_config`.
-            fields: dict[str, Any] = {
-                f"field_{at}": (
-                    self.hints.get(p.name, Any),
-                    pydantic.Field(... if p.default is p.empty else p.default, alias=p.name),
-                )
-                for at, p in enumerate(self._parameters)
-            }
-            config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
-            self._model = pydantic.create_model(f"{self.name}_args", __config__=config, **fields)
+            self._model = signatures.model_of(self.name, self.function, skip=1)
         return self._model
 
     def arguments(self, encoded: bytes) -> dict[str, Any]:
-        try:
-            values = self.model.model_validate_json(encoded).__dict__.values()
-        except pydantic.ValidationError as error:
-            raise InvalidInput(f"bad arguments to {self.name}: {schemas.describe(error)}") from None
-        return {p.name: value for p, value in zip(self._parameters, values, strict=True)}
+        return signatures.arguments_in(encoded, self.model, self.name)

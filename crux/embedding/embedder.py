@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from crux import forks
 from crux.embedding import chunks
 from crux.errors import CruxError, EmbedderFailed, InvalidInput, shown
-from crux.namespaces import Block, Namespace, encode_name
+from crux.namespaces import BlockId, Namespace, encode_name
 from crux.search import vectors
 from crux.search.vectors import Vectors
 from crux.twins import finish
@@ -25,7 +25,7 @@ _PROBE = "The quick brown fox jumps over 13 lazy dogs."
 
 def scope_of(namespace: Namespace) -> Hashable:
     """A namespace shares its recent texts with its blocks."""
-    return tuple(takewhile(lambda segment: not isinstance(segment, Block), namespace.path))
+    return tuple(takewhile(lambda segment: not isinstance(segment, BlockId), namespace.path))
 
 
 class Embedder:

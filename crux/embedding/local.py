@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ class LocalEmbedder(Embedder):
         with self._loading:
             if self._loaded is None:
                 try:
-                    self._loaded = _start(*self._files or _download())
+                    self._loaded = _start(self.name, *self._files or _download())
                 except Exception as error:
                     raise EmbedderFailed(
                         f"cannot load the local model ({type(error).__name__}: {error}); without a "
@@ -78,7 +79,8 @@ class LocalEmbedder(Embedder):
             return self._loaded
 
 
-def _start(model: str, tokenizer: str) -> tuple[Any, Any]:
+@lru_cache(maxsize=4)  # by name, which stands for the content: many handles share one model
+def _start(name: str, model: str, tokenizer: str) -> tuple[Any, Any]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is on by default, and read on import
     import onnxruntime
     import tokenizers

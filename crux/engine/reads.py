@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from crux.documents import Change, ChangePage
+from crux.documents import Change, ChangePage, moment_at
 from crux.engine import indexes, log
 from crux.engine.draft import Draft
 from crux.engine.listing import Listing
@@ -10,7 +10,18 @@ from crux.engine.query import compiled
 from crux.engine.readset import ReadSet
 from crux.errors import UsageError
 from crux.namespaces import Namespace, Path, after, locate, past
-from crux.requests import Changes, Count, Get, GetMany, Indexes, List, Namespaces, Position, Request
+from crux.requests import (
+    Changes,
+    Count,
+    Get,
+    GetMany,
+    Indexes,
+    List,
+    Namespaces,
+    Now,
+    Position,
+    Request,
+)
 from crux.search import backlog
 from crux.search.cards import Card, card_in
 from crux.search.requests import Cards, Search, Unembedded
@@ -60,6 +71,8 @@ class Reads:
             case Position():
                 self.seen.spans.update(namespace.subtree())
                 return log.position_text(self.store.id, self.draft.reader.head.position)
+            case Now():
+                return moment_at(self.draft.now)
             case Changes():
                 return self._changes(namespace, request)
             case Indexes():

@@ -17,6 +17,7 @@ NO_IO = {
     "watch",
     "watch_pages",
     "with_embedder",
+    "within",
 }
 
 MEMBERS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from crux.namespaces import Namespace
-from crux.requests import Request
+from crux.requests import Now, Request
 from crux.session import Function, Root, Transaction
 from crux.transports.client import calls
 from crux.transports.client.link import Link
@@ -91,6 +91,8 @@ class _Replay(Transaction):
         self._results = source.results()
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
+        if isinstance(request, Now):  # no write changes it, so a subscription would stand still
+            return self.home.answer(namespace, request)
         topic = calls.topic(namespace, request)
         if self._results.get(topic) is None and not self.read:  # nothing yet to disagree with
             self._results = self._source.results([topic])

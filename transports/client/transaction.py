@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from crux.namespaces import Namespace
-from crux.requests import Request
+from crux.requests import Now, Request
 from crux.session import Root, Transaction
 from crux.transports.client import calls
 from crux.transports.client.link import Link
@@ -28,7 +28,7 @@ class RemoteTransaction(Transaction):
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
         function, args = topic = calls.topic(namespace, request)
-        if recording := not self._for_writing:
+        if recording := not self._for_writing and not isinstance(request, Now):
             self.read[topic] = None
         encoded = self._ask(messages.Call(self._next_id(), function, Raw(args), self._id))
         if recording:

@@ -43,11 +43,12 @@ BUILT_IN: dict[str, type[requests.Request]] = {
         *(requests.Get, requests.GetMany, requests.List, requests.Count, requests.Namespaces),
         *(writes.Set, writes.Patch, writes.Touch, writes.Delete, writes.Batch),
         *(requests.Clear, requests.Erase, requests.Sweep, requests.Position, requests.Changes),
-        *(requests.AddIndex, requests.DropIndex, requests.Indexes),
+        *(requests.AddIndex, requests.DropIndex, requests.Indexes, requests.Now),
         *(search.Search, search.Cards, search.Unembedded, search.Reembed),
     )
 }
 
+_QUICK = requests.Get, requests.Now, writes.Write
 _THREADS = 40
 _WAITING_THREADS = 1000  # they only sleep, and one whose turn has come must not queue behind them
 # What would end the server, or leave a call unanswered, if a function's raising it got out.
@@ -115,7 +116,7 @@ class StoreCall:
         self._functions = functions
         self._namespace = namespace
         self._request = request
-        self.quick = isinstance(request, requests.Get | writes.Write) and not request.embeds
+        self.quick = isinstance(request, _QUICK) and not request.embeds
         self.kind: Kind = "mutation" if request.mutates else "query"
         if isinstance(request, requests.Erase):
             self.kind = "action"  # sent again, it would take what has been written since

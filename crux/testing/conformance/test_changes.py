@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 import crux
-from crux import Block, Closed, CruxStore
+from crux import BlockId, Closed, CruxStore
 from crux.testing.clock import ManualClock
 from crux.testing.conformance.suite import HISTORY, PATIENCE, Suite, fill, stays_quiet
 
@@ -73,7 +73,7 @@ class TestChanges(Suite):
         kim, start = store.namespace("kim"), store.position()
         for space in store, kim, kim.namespace("notes"), kim.block("facts"):
             space.set("a", {})
-        paths = [(), ("notes",), (Block("facts"),)]
+        paths = [(), ("notes",), (BlockId("facts"),)]
         for count, (deep, blocks) in enumerate([(False, False), (True, False), (True, True)], 1):
             feed = kim.changes(start, deep=deep, blocks=blocks, follow=False)
             assert [change.namespace for change in feed] == paths[:count]

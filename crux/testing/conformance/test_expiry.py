@@ -37,6 +37,18 @@ class TestExpiry(Suite):
         clock.advance(0.001)
         assert sightings() == [0] * 11
 
+    def test_now_is_the_clock_that_stamps_documents(
+        self, store: CruxStore, clock: ManualClock
+    ) -> None:
+        start = store.now()
+        assert (start.timestamp(), start) == (clock.now, store.set("a", {}).updated_at)
+        with store.watch(lambda tx: (tx.count(), tx.now() - start)) as live:
+            assert live.next(timeout=30) == (1, timedelta(0))
+            for count in 2, 3:
+                clock.advance(60)
+                store.set(str(count), {})
+                assert live.next(timeout=30) == (count, timedelta(minutes=count - 1))
+
     def test_ttl_is_seconds_or_a_timedelta(self, store: CruxStore) -> None:
         store.set_many({"d": {}}, ttl=1.5)
         for doc in (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crux import Block, CruxStore
+from crux import BlockId, CruxStore
 from crux.namespaces import Path
 from crux.testing.conformance.suite import PATIENCE, Suite, fill, keys, read, stays_quiet
 
@@ -11,9 +11,9 @@ LOOKALIKES: list[Path] = [
     ("org:1", "x"),
     ("org", "1:x"),
     ("facts", "default"),
-    (Block("facts"),),
-    (Block("facts", "other"),),
-    (Block("fact", "sdefault"),),
+    (BlockId("facts"),),
+    (BlockId("facts", "other"),),
+    (BlockId("fact", "sdefault"),),
 ]
 
 
@@ -44,7 +44,7 @@ class TestNamespaces(Suite):
 
     def test_a_path_is_the_same_however_it_was_reached(self, store: CruxStore) -> None:
         inner = store.namespace("a").namespace().namespace("b").block("facts", "x")
-        assert inner.path == ("a", "b", Block("facts", "x"))
+        assert inner.path == ("a", "b", BlockId("facts", "x"))
         inner.set("k", {})
         assert read(store.namespace(*inner.path), "k") == {}
 
@@ -74,8 +74,8 @@ class TestNamespaces(Suite):
         assert store.namespaces(blocks=True) == paths
         assert set(paths) == {
             ("kim",),
-            ("kim", Block("facts"), "old"),
-            ("kim", Block("facts"), Block("cache", "c")),
+            ("kim", BlockId("facts"), "old"),
+            ("kim", BlockId("facts"), BlockId("cache", "c")),
         }
 
     def test_namespaces_lists_those_that_hold_a_document(self, store: CruxStore) -> None:

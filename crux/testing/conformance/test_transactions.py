@@ -205,6 +205,15 @@ class TestTransactions(Suite):
         store.mutate(function)
         assert keys(store.list()) == ["a", "d"]
 
+    def test_a_handle_joins_a_transaction_from_above_it_only(self, direct: CruxStore) -> None:
+        kim, lee = direct.namespace("kim"), direct.namespace("lee")
+        with pytest.raises(ZeroDivisionError):
+            direct.mutate(lambda tx: (kim.within(tx).set("lost", {}), 1 / 0))
+        direct.mutate(lambda tx: kim.within(tx).set("kept", {}))
+        assert [doc.key for doc in kim.scan()] == ["kept"]
+        with pytest.raises(UsageError, match="lies outside"):
+            lee.mutate(kim.within)
+
     def test_a_query_cannot_write(self, store: CruxStore) -> None:
         writes: list[Step] = [increment, CruxStore.clear, lambda tx: tx.mutate(increment)]
         for write in writes:
