@@ -92,9 +92,9 @@ def test_a_key_with_no_scope_gets_nothing(site):
 
 def test_only_an_admin_manages_keys(site):
     remote = crux.Keys(site.client())
-    made, secret = remote.create("ui", namespaces=[("a", crux.Block("b"))], read_only=True)
+    made, secret = remote.create("ui", namespaces=[("a", crux.BlockId("b"))], read_only=True)
     assert remote.list() == site.keys.list() == [made]
-    assert made.namespaces == (("a", crux.Block("b")),)
+    assert made.namespaces == (("a", crux.BlockId("b")),)
     other = crux.Keys(site.client(site.key(namespaces=[()], functions=["*", "keys.create"])))
     for attempt in other.list, lambda: other.create("x", admin=True), lambda: other.revoke(made.id):
         with pytest.raises(crux.PermissionDenied):
