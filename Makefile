@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/crux demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -rs -n auto --maxprocesses 4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,7 +21,7 @@ bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ROWS) $(if $(TEXTS),--texts $(TEXTS))
 
 clean:
-	rm -rf .venv .venv-bench
+	rm -rf .venv .venv-bench .tools
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,30 +1,53 @@
 """Blocks: components built on the public store, to compose into an agent."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from crux.blocks.blackboard import Authorship, Blackboard
+from crux.blocks.block import Block
+from crux.blocks.context import Context, Focus, Item, Section
+from crux.blocks.listings import Listing
+from crux.blocks.memory.capture import Capture
+from crux.blocks.memory.composed import Memory
+from crux.blocks.memory.decay import Decay
+from crux.blocks.memory.episodes.block import Episodes
+from crux.blocks.memory.episodes.records import Conversation, Episode
+from crux.blocks.memory.facts.block import Facts
+from crux.blocks.memory.facts.records import Claim, Fact, Outcome, Proposal
+from crux.blocks.memory.knowledge.block import KnowledgeBase, Passage, Source
+from crux.blocks.memory.models import ModelFailed, OpenAIModel
+from crux.blocks.memory.procedures import Procedure, Procedures
+from crux.blocks.memory.reflections import Reflection, Reflections
+from crux.blocks.memory.state import WorkingState
+from crux.blocks.tools import Tool, tool
 
-if TYPE_CHECKING:
-    from crux.blocks.block import Block as Block
-    from crux.blocks.context import Context as Context
-    from crux.blocks.context import Focus as Focus
-    from crux.blocks.context import Item as Item
-    from crux.blocks.context import Section as Section
-    from crux.blocks.tools import Tool as Tool
-    from crux.blocks.tools import tool as tool
-
-# Loaded on first use, so that a program pays only for the blocks that it has.
-_MODULES = {
-    "block": "Block",
-    "context": "Context Focus Item Section",
-    "tools": "Tool tool",
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-
-__all__ = sorted(_HOMES)
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'crux.blocks' has no attribute {name!r}")
-        return getattr(import_module(f"crux.blocks.{_HOMES[name]}"), name)
+__all__ = [
+    "Authorship",
+    "Blackboard",
+    "Block",
+    "Capture",
+    "Claim",
+    "Context",
+    "Conversation",
+    "Decay",
+    "Episode",
+    "Episodes",
+    "Fact",
+    "Facts",
+    "Focus",
+    "Item",
+    "KnowledgeBase",
+    "Listing",
+    "Memory",
+    "ModelFailed",
+    "OpenAIModel",
+    "Outcome",
+    "Passage",
+    "Procedure",
+    "Procedures",
+    "Proposal",
+    "Reflection",
+    "Reflections",
+    "Section",
+    "Source",
+    "Tool",
+    "WorkingState",
+    "tool",
+]

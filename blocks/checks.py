@@ -1,13 +1,17 @@
 """Checks of the arguments that blocks share. Each gives back the value to use."""
 
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
-from typing import Any
+from typing import Any, TypeVar
 
-from crux import InvalidInput
+from crux import InvalidInput, LimitExceeded, limits
 from crux.errors import shown
 from crux.values import decode_object, encode_object
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def text(value: object, name: str) -> str:
@@ -24,6 +28,26 @@ def whole(value: object, name: str, least: int = 1) -> int:
     if type(value) is not int or value < least:
         raise InvalidInput(f"{name} must be a whole number from {least} up, not {shown(value)}")
     return value
+
+
+def limit(value: object) -> int:
+    if (count := whole(value, "limit")) > limits.PAGE:
+        raise LimitExceeded(f"limit is {count:,}; a recall gives at most {limits.PAGE:,}")
+    return count
+
+
+def query(value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"a query must be a string, not {shown(value)}")
+    if len(value) > limits.QUERY_CHARACTERS:
+        raise LimitExceeded(f"a query is longer than {limits.QUERY_CHARACTERS:,} characters")
+    return value
+
+
+def listed(items: Iterable[T], name: str) -> list[T]:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise InvalidInput(f"{name} must be a list, not {shown(items)}")
+    return list(items)
 
 
 def number(value: Any, name: str, least: float = 0, most: float = math.inf) -> float:
@@ -45,6 +69,21 @@ def metadata(value: Mapping[str, Any] | None, name: str = "metadata") -> dict[st
     return {} if value is None else decode_object(encode_object(value, name))
 
 
+def hook(function: F | None, name: str) -> F | None:
+    """An async one is refused: its verdict would be a coroutine, which passes for a yes."""
+    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+        raise InvalidInput(f"{name} must be a plain function, not {shown(function)}")
+    return function
+
+
+def both(equal: dict[str, Any], filter: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """A caller's filter, and that each of these fields, unless it is None, is matched too."""
+    if filter is not None and not isinstance(filter, Mapping):
+        raise InvalidInput(f"a filter must be an object, not {shown(filter)}")
+    equal = {field: value for field, value in equal.items() if value is not None}
+    return {"$and": [equal, filter]} if equal and filter else equal or filter or None
+
+
 def moment(value: object, name: str) -> datetime:
     """A datetime, a date or ISO 8601 text. Without a time zone it is in UTC."""
     try:
@@ -58,4 +97,6 @@ def moment(value: object, name: str) -> datetime:
         )
     if not isinstance(found, datetime):
         found = datetime.combine(found, time())
+    if not 1 < found.year < 9999:  # so that it can be told in any time zone
+        raise InvalidInput(f"{name} lies in the year {found.year}")
     return found.replace(tzinfo=UTC) if found.utcoffset() is None else found

@@ -1,7 +1,7 @@
 """A prompt's context: whole items, chosen by priority within a budget, and fenced."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from crux.blocks import checks
 from crux.errors import shown
 
 Counter: TypeAlias = Callable[[str], int]
+Place: TypeAlias = tuple[int, int]  # the numbers of a section, and of an item in it
 
 MAX_TOKENS = 2000
 
@@ -37,10 +38,14 @@ class Focus(Struct, frozen=True):
 
 
 class Item(Struct, frozen=True):
-    """One thing to tell a model. `source` is what it was made from, such as a fact."""
+    """One thing to tell a model. `source` is what it was made from, such as a fact.
+
+    Of items with one `id`, a context holds one.
+    """
 
     text: str
     source: Any = None
+    id: str | None = None
 
 
 class Section(Struct, frozen=True):
@@ -81,15 +86,20 @@ def render(sections: Iterable[Section], max_tokens: int, count: Counter = estima
     # A text's tokens need not be the sum of its lines', so the last word is the whole text's.
     while (tokens := count(text := _text(ranked, chosen)) if chosen else 0) > max_tokens:
         chosen.popitem()
+    told = {ranked[number].items[at].id for number, at in chosen} - {None}
     included: dict[str, list[Item]] = {}
     omitted: dict[str, list[Item]] = {}
     for number, section in enumerate(ranked):
+        used = []
         for at, item in enumerate(section.items):
-            (included if (number, at) in chosen else omitted).setdefault(section.name, []).append(
-                item
-            )
-        if section.used:
-            section.used([item for at, item in enumerate(section.items) if (number, at) in chosen])
+            if (number, at) in chosen:
+                included.setdefault(section.name, []).append(item)
+            if (number, at) in chosen or item.id in told:
+                used.append(item)
+            else:
+                omitted.setdefault(section.name, []).append(item)
+        if section.used and used:
+            section.used(used)
     return Context(text if chosen else "", tokens, included, omitted)
 
 
@@ -111,29 +121,38 @@ def _entry(text: str) -> str:
     return "- " + "\n  ".join(_TAG.sub("&lt;", text).splitlines()) + "\n"
 
 
-def _choose(ranked: list[Section], budget: int, count: Counter) -> dict[tuple[int, int], str]:
-    """The entries that fit, by section and item, the most wanted first."""
-    chosen: dict[tuple[int, int], str] = {}
+def _choose(ranked: list[Section], budget: int, count: Counter) -> dict[Place, str]:
+    """The entries that fit, the most wanted first."""
+    chosen: dict[Place, str] = {}
+    places: dict[str | None, Place] = {}  # by id
     opened: set[int] = set()
     ended: set[int] = set()
-    for _, equals in groupby(enumerate(ranked), lambda pair: pair[1].priority):
-        queues = [[(number, at) for at in range(len(s.items))] for number, s in equals]
-        for number, at in (place for turn in zip_longest(*queues) for place in turn if place):
-            if number in ended:
-                continue
-            section = ranked[number]
-            cost = count(entry := _entry(section.items[at].text))
-            if number not in opened:
-                cost += count(_opening(section.name) + _CLOSING)
-            if cost <= budget:
-                chosen[number, at], budget = entry, budget - cost
-                opened.add(number)
-            elif section.transcript:
-                ended.add(number)
+    for number, at in _in_turn(ranked):
+        section, item = ranked[number], ranked[number].items[at]
+        # A transcript takes over an item that was chosen elsewhere, since it may have no gaps.
+        twin = places.get(item.id) if item.id else None
+        if number in ended or (twin and not section.transcript):
+            continue
+        cost = count(entry := _entry(item.text)) - (count(chosen[twin]) if twin else 0)
+        if number not in opened:
+            cost += count(_opening(section.name) + _CLOSING)
+        if cost <= budget:
+            if twin:
+                del chosen[twin]
+            chosen[number, at], places[item.id], budget = entry, (number, at), budget - cost
+            opened.add(number)
+        elif section.transcript:
+            ended.add(number)
     return chosen
 
 
-def _text(ranked: list[Section], chosen: dict[tuple[int, int], str]) -> str:
+def _in_turn(ranked: list[Section]) -> Iterator[Place]:
+    for _, equals in groupby(enumerate(ranked), lambda pair: pair[1].priority):
+        queues = [[(number, at) for at in range(len(s.items))] for number, s in equals]
+        yield from (place for turn in zip_longest(*queues) for place in turn if place)
+
+
+def _text(ranked: list[Section], chosen: dict[Place, str]) -> str:
     parts = []
     for number, places in groupby(sorted(chosen), lambda place: place[0]):
         entries = [chosen[place] for place in places]

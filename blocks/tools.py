@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import msgspec
+from annotated_types import Interval
 
 from crux import InvalidInput, UsageError
 from crux.errors import shown
@@ -18,6 +19,7 @@ from crux.values import decode_object, encode_object
 if TYPE_CHECKING:
     import pydantic
 
+Few: TypeAlias = Annotated[int, Interval(ge=1, le=50)]  # the results that a model may ask for
 Effect: TypeAlias = Literal["read", "write", "destroy"]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what OpenAI's and Anthropic's APIs both accept

@@ -2,10 +2,11 @@
 
 import inspect
 import os
+from collections.abc import Callable
 from typing import Any
 
 from crux.embedding.embedder import Embedder
-from crux.errors import EmbedderFailed
+from crux.errors import CruxError, EmbedderFailed
 from crux.namespaces import encode_name
 from crux.twins import finish
 
@@ -33,36 +34,47 @@ class OpenAIEmbedder(Embedder):
             window = 8000 if model.startswith(("text-embedding-3", "text-embedding-ada")) else 1000
         name = f"openai:{model}/{dimensions}" if dimensions else f"openai:{model}"
         super().__init__(self._embed, name=name, window=window, batch=batch)
-        self._client = client or _default_client()
-        self._supplied = client is not None
-        self._process = os.getpid()
+        self._endpoint = Endpoint(client, EmbedderFailed)
         self._options = {"model": model, **({"dimensions": dimensions} if dimensions else {})}
-        endpoint = self._client.base_url.copy_with(username=None, password=None, query=None)
+        endpoint = self._endpoint.client.base_url.copy_with(
+            username=None, password=None, query=None
+        )
         settings = {"window": window, "batch": batch, "endpoint": str(endpoint)}
         self.recipe = {"kind": "openai", **self._options, **settings}
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
-        if self._process != os.getpid():  # it would read the answers to its parent's requests
-            if self._supplied:
-                raise EmbedderFailed(
-                    "an OpenAI client shares its connections with the process that this one was "
-                    "forked from; make the client and the embedder after the fork"
-                )
-            self._client, self._process = _default_client(), os.getpid()
-        response = self._client.embeddings.create(input=texts, **self._options)
-        if inspect.isawaitable(response):
-            response = finish(response)
+        response = self._endpoint.ask(lambda c: c.embeddings.create(input=texts, **self._options))
         return [item.embedding for item in sorted(response.data, key=lambda item: item.index)]
 
 
-def _default_client() -> Any:
-    try:
-        import openai
-    except ImportError:
-        raise EmbedderFailed(
-            "an OpenAI embedder needs the SDK; install Crux with its `openai` extra"
-        ) from None
-    try:
-        return openai.OpenAI(timeout=_TIMEOUT_SECONDS)
-    except openai.OpenAIError as error:
-        raise EmbedderFailed(f"cannot make an OpenAI client: {error}") from None
+class Endpoint:
+    """The SDK's client, sync or async, and made anew after a fork. Its troubles are a `failure`."""
+
+    def __init__(self, client: Any, failure: type[CruxError]) -> None:
+        self._failure = failure
+        self._supplied = client is not None
+        self._process = os.getpid()
+        self.client = client or self._default_client()
+
+    def ask(self, call: Callable[[Any], Any]) -> Any:
+        if self._process != os.getpid():  # it would read the answers to its parent's requests
+            if self._supplied:
+                raise self._failure(
+                    "an OpenAI client shares its connections with the process that this one was "
+                    "forked from; make the client, and what uses it, after the fork"
+                )
+            self.client, self._process = self._default_client(), os.getpid()
+        response = call(self.client)
+        return finish(response) if inspect.isawaitable(response) else response
+
+    def _default_client(self) -> Any:
+        try:
+            import openai
+        except ImportError:
+            raise self._failure(
+                "OpenAI's API needs its SDK; install Crux with its `openai` extra"
+            ) from None
+        try:
+            return openai.OpenAI(timeout=_TIMEOUT_SECONDS)
+        except openai.OpenAIError as error:
+            raise self._failure(f"cannot make an OpenAI client: {error}") from None

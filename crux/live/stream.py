@@ -3,6 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
 from crux.errors import Closed, InvalidInput, shown
@@ -23,6 +24,19 @@ class Stream(ABC, Generic[T]):
     @abstractmethod
     def close(self) -> None:
         """End the stream, from any thread. A loop over it finishes."""
+
+    def until(self, wanted: Callable[[T], object], timeout: float | None = None) -> T:
+        """The first item that is wanted. `timeout` is for the whole wait."""
+        end = Deadline(timeout)
+        while not wanted(item := self.next(end.remaining())):
+            end.left(0)
+        return item
+
+    async def auntil(self, wanted: Callable[[T], object], timeout: float | None = None) -> T:
+        end = Deadline(timeout)
+        while not wanted(item := await self.anext(end.remaining())):
+            end.left(0)
+        return item
 
     def __iter__(self) -> Self:
         return self
@@ -69,3 +83,6 @@ class Deadline:
         if (left := self._at - time.monotonic()) <= 0:
             raise TimeoutError(f"nothing new within {self._timeout} seconds")
         return min(left, at_most)
+
+    def remaining(self) -> float | None:
+        return None if self._timeout is None else max(self._at - time.monotonic(), 0)

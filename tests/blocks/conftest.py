@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import crux
@@ -26,6 +28,23 @@ def drive(request, store):
     else:
         with twinned(store) as twin:
             yield lambda block: Twinned(block, twin._loop)
+
+
+@pytest.fixture
+def scripted():
+    """Makes a model that gives these answers in turn, and keeps what it was `asked`."""
+
+    def scripted(*answers):
+        def model(messages):
+            model.asked.append(messages)
+            if isinstance(answer := answers[len(model.asked) - 1], Exception):
+                raise answer
+            return answer if isinstance(answer, str) else json.dumps(answer)
+
+        model.asked = []
+        return model
+
+    return scripted
 
 
 @pytest.fixture(params=["file", "remote"])

@@ -1,0 +1,1 @@
+"""The blocks that an agent remembers with, and `Memory`, which composes them."""

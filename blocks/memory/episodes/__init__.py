@@ -1,0 +1,1 @@
+"""Episodes: what was said and done, by conversation."""

@@ -1,0 +1,1 @@
+"""Facts: what is held true, and what was."""

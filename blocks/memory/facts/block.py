@@ -1,0 +1,200 @@
+"""Facts: the part that works with a model, and what a model is shown and offered."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from crux import CruxStore, InvalidInput, UsageError
+from crux.blocks import checks
+from crux.blocks.context import Focus, Item, Section
+from crux.blocks.listings import Listing, listing
+from crux.blocks.memory import models
+from crux.blocks.memory.capture import Capture
+from crux.blocks.memory.decay import Decay
+from crux.blocks.memory.facts import intake, prompts, wording
+from crux.blocks.memory.facts.held import HeldFacts
+from crux.blocks.memory.facts.ledger import Ledger, fact_in
+from crux.blocks.memory.facts.records import Action, Claim, Fact, Outcome, Proposal
+from crux.blocks.tools import Few, Tool, tool
+from crux.embedding.choice import EmbedderSpec
+from crux.errors import shown
+from crux.twins import threaded
+from crux.writes import Ttl
+
+_IN_CONTEXT = 20
+_COMPARED = 5
+
+
+class Facts(HeldFacts):
+    """What is held true of someone or something, and what was.
+
+    `single` says which predicates have one value, where the built-in rule is wrong. `ttl` is the
+    default for new facts. The rest is for claims that come from a `model`: each text passes
+    `redact`, each claim `validate`, and with `review` they wait as proposals.
+    """
+
+    def __init__(
+        self,
+        store: CruxStore,
+        *,
+        id: str = "default",
+        embed: EmbedderSpec | None = None,
+        decay: Decay | None = None,
+        ttl: Ttl | None = None,
+        single: Mapping[str, bool] | None = None,
+        model: models.Model | None = None,
+        redact: Callable[[str], str] | None = None,
+        validate: Callable[[Claim], object] | None = None,
+        review: bool = False,
+    ) -> None:
+        super().__init__(store, id, embed, decay, ttl, single)
+        self._model = models.checked(model)
+        self._hooks = intake.Hooks(checks.hook(redact, "redact"), checks.hook(validate, "validate"))
+        self._review = review
+
+    def extract(
+        self, turn: str, *, subject: str | None = None, source: str | None = None
+    ) -> list[Outcome]:
+        """Have the model find the facts in what `subject` said, and `consider` each."""
+        if self._model is None:
+            raise UsageError("extracting facts takes a model: Facts(store, model=...)")
+        checks.text(turn, "turn")
+        about = checks.optional_text(subject, "subject"), checks.optional_text(source, "source")
+        # All are judged before any is stored: a model's failure then changes nothing, and the
+        # facts of one turn are not weighed against each other.
+        judged = [self._judge(claim, turn) for claim in prompts.extract(self._model, turn, *about)]
+        return self._admit(judged)
+
+    def consider(self, claim: Claim) -> Outcome:
+        """Put a model's claim through the hooks, revision and review, and say what became of it."""
+        if not isinstance(claim, Claim):
+            raise InvalidInput(f"consider takes a Claim(content, ...), not {shown(claim)}")
+        return self._admit([self._judge(claim, None)])[0]
+
+    def proposals(
+        self, *, limit: int | None = None, cursor: str | None = None
+    ) -> Listing[Proposal]:
+        """The claims that wait for review, oldest first."""
+
+        def convert(docs: list[Any]) -> list[Proposal | None]:
+            return list(map(intake.proposal_in, docs))
+
+        waiting = self.store.namespace(intake.PROPOSALS)
+        return listing(waiting, convert, limit, cursor, order_by="order")
+
+    def edit(self, proposal: str, content: str | None = None, **changes: Any) -> Proposal:
+        """Change a proposal, which goes on waiting."""
+        changes |= {} if content is None else {"content": content}
+        if "predicate" in changes:
+            changes.setdefault("single", None)
+        return self.store.mutate(
+            lambda tx: intake.edit(tx, proposal, lambda old: self._settled(old.edited(changes)))
+        )
+
+    def approve(self, proposal: str, content: str | None = None, **changes: Any) -> Outcome:
+        """Accept a proposal, with any changes. Raises NotFound if it was decided already."""
+
+        def approve(tx: CruxStore) -> Outcome:
+            self.within(tx).edit(proposal, content, **changes)
+            taken = intake.take(tx, proposal)
+            return intake.apply(self._ledger(tx, taken), taken, self._ttl, taken.proposed_at)
+
+        return self.store.mutate(approve)
+
+    def reject(self, proposal: str) -> Proposal:
+        return self.store.mutate(lambda tx: intake.take(tx, proposal))
+
+    def capture(self, capture: Capture) -> None:
+        for at, turn in enumerate(capture.turns if self._model else ()):
+            if turn.role == "user" and turn.content:
+                source = capture.episodes[at].id if capture.episodes else None
+                capture.facts += self.extract(turn.content, subject=turn.speaker, source=source)
+
+    def sections(self, focus: Focus) -> list[Section]:
+        """The matches, and then others while there is room: an allergy matches no query."""
+        facts = self._matches(focus.query, _IN_CONTEXT, None) if focus.query else []
+        if len(facts) < _IN_CONTEXT:
+            newest = listing(self.store, self._memories, 2 * _IN_CONTEXT, None, order_by="-$key")
+            ids = {fact.id for fact in facts}
+            facts += sorted((f for f in newest if f.id not in ids), key=lambda f: -f.importance)
+        items = [Item(fact.text, fact) for fact in facts[:_IN_CONTEXT]]
+        return [Section(self.name, items, used=self._reinforce_items)]
+
+    def all_tools(self) -> list[Tool]:
+        def recall_facts(query: str, limit: Few = 10) -> list[dict[str, Any]]:
+            """Search the facts that are known about the user and their work."""
+            return [_brief(fact) for fact in self.recall(query, limit=limit)]
+
+        def remember_fact(
+            content: str,
+            subject: str | None = None,
+            predicate: str | None = None,
+            type: Literal["preference", "context", "fact"] = "fact",
+        ) -> dict[str, Any]:
+            """Remember one lasting fact. `subject` is whom it is about, and `predicate` names the
+            attribute, such as "city" or "likes". A new city replaces the old one; likes add up."""
+            outcome = self.consider(Claim(content, type, subject, predicate))
+            replaced = [fact.content for fact in outcome.replaced]
+            told = {"id": outcome.fact and outcome.fact.id, "replaced": replaced}
+            told |= {"status": outcome.status, "reason": outcome.reason}
+            return {name: item for name, item in told.items() if item}
+
+        def forget_fact(id: str) -> bool:
+            """Delete a fact for good, by the id that recall_facts gave."""
+            return self.delete(id)
+
+        return [tool(recall_facts), tool(remember_fact, "write"), tool(forget_fact, "destroy")]
+
+    def _judge(self, claim: Claim, turn: str | None) -> Proposal | Outcome:
+        grounded = turn is None or wording.grounded(claim.content, turn, claim.subject)
+        if isinstance(screened := self._hooks.screen(claim), Outcome):
+            return screened
+        claim = self._settled(screened)
+        if not grounded:
+            return Outcome("rejected", claim.content, reason="the turn does not say it")
+        action: Action | Literal["ignore"] = "add"
+        target = None
+        if self._model and (known := self._comparable(claim, doubted=turn is not None)):
+            action, target = prompts.revise(self._model, claim, known)
+            if action != "supersede" and known[0].topic == claim.topic:
+                claim = replace(claim, single=False)
+        if action == "ignore":
+            return Outcome("ignored", claim.content, target, reason="a known fact says it")
+        return intake.proposal_for(claim, action, target, self.store.now())
+
+    def _comparable(self, claim: Claim, *, doubted: bool) -> list[Fact]:
+        """The facts to ask a model about: none, if keys settle it.
+
+        An extracted predicate is `doubted`: it retires a fact with no word in common only if the
+        model, asked again, says so.
+        """
+        ledger = Ledger(self.store)
+        if ledger.duplicate_of(claim):
+            return []
+        if rivals := list(map(fact_in, ledger.rivals_of(claim))):
+            return [fact for fact in rivals if doubted and not intake.may_replace(claim, fact)]
+        near = self._matches(claim.content, 2 * _COMPARED, None)
+        return [fact for fact in near if intake.may_replace(claim, fact)][:_COMPARED]
+
+    def _admit(self, judged: list[Proposal | Outcome]) -> list[Outcome]:
+        def admit(tx: CruxStore, each: Proposal | Outcome) -> Outcome:
+            if isinstance(each, Outcome):
+                return each
+            ledger = self._ledger(tx, each)
+            if self._review and not ledger.duplicate_of(each):
+                return intake.queue(ledger, each, self._ttl)
+            return intake.apply(ledger, each, self._ttl)
+
+        return self.store.mutate(lambda tx: [admit(tx, each) for each in judged])
+
+    aextract = threaded(extract)
+    aconsider = threaded(consider)
+    aproposals = threaded(proposals)
+    aedit = threaded(edit)
+    aapprove = threaded(approve)
+    areject = threaded(reject)
+
+
+def _brief(fact: Fact) -> dict[str, Any]:
+    return {"id": fact.id, "fact": fact.text, "since": fact.valid_from.date()}

@@ -1,0 +1,1 @@
+"""A knowledge base: documents in chunks, retrieved with citations."""
