@@ -10,7 +10,7 @@ from crux.blocks.memory.decay import Decay
 from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.episodes.records import Conversation, Episode
 from crux.blocks.memory.facts.block import Facts
-from crux.blocks.memory.facts.records import Claim, Fact, Outcome, Proposal
+from crux.blocks.memory.facts.records import Draft, Fact, Outcome, Proposal
 from crux.blocks.memory.knowledge.block import KnowledgeBase, Passage, Source
 from crux.blocks.memory.models import ModelFailed, OpenAIModel
 from crux.blocks.memory.procedures import Procedure, Procedures
@@ -23,7 +23,7 @@ __all__ = [
     "Blackboard",
     "Block",
     "Capture",
-    "Claim",
+    "Draft",
     "Context",
     "Conversation",
     "Decay",

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crux import InvalidInput, NotFound, UsageError
-from crux.blocks import Claim, Facts, ModelFailed
+from crux.blocks import Draft, Facts, ModelFailed
 
 
 def found(*facts):
@@ -61,7 +61,7 @@ def test_a_turn_gives_facts_and_a_report(store, drive, scripted):
 def test_revision(local, scripted, new, verdict, status, held):
     facts = Facts(local, model=scripted(verdict))
     old = facts.add("Rides a red bike")
-    outcome = facts.consider(Claim(new))
+    outcome = facts.consider(Draft(new))
     assert outcome.status == status
     assert said(facts.list()) == [{"old": old.content, "new": new}[each] for each in held]
     assert (outcome.fact.id == old.id) == (status in ("updated", "ignored"))
@@ -73,15 +73,15 @@ def test_no_model_can_retire_what_is_unrelated(local):
         return '{"action": "supersede", "fact": 1}'
 
     facts = Facts(local, model=destructive)
-    claims = [
-        Claim("Kim is allergic to nuts", subject="kim"),
-        Claim("Kim is allergic to penicillin", subject="kim"),
-        Claim("Kim likes tea", subject="kim", predicate="likes"),
-        Claim("Kim likes coffee", subject="kim", predicate="likes"),
-        Claim("Mei hates coffee", subject="mei"),
+    drafts = [
+        Draft("Kim is allergic to nuts", subject="kim"),
+        Draft("Kim is allergic to penicillin", subject="kim"),
+        Draft("Kim likes tea", subject="kim", predicate="likes"),
+        Draft("Kim likes coffee", subject="kim", predicate="likes"),
+        Draft("Mei hates coffee", subject="mei"),
     ]
-    assert {facts.consider(claim).status for claim in claims} == {"added"}
-    assert said(facts.consider(Claim("Gave up tea", subject="kim")).replaced) == ["Kim likes tea"]
+    assert {facts.consider(draft).status for draft in drafts} == {"added"}
+    assert said(facts.consider(Draft("Gave up tea", subject="kim")).replaced) == ["Kim likes tea"]
 
 
 @pytest.mark.parametrize(("action", "count"), [("add", 2), ("supersede", 1)])
@@ -93,11 +93,11 @@ def test_an_extracted_predicate_alone_retires_nothing(local, scripted, action, c
     assert len(facts.list()) == count
 
 
-def test_hooks_see_every_claim_before_it_is_stored_or_shown(local, scripted):
-    def validate(claim):
-        if "password" in claim.content:
+def test_hooks_see_every_draft_before_it_is_stored_or_shown(local, scripted):
+    def validate(draft):
+        if "password" in draft.content:
             raise ValueError("no secrets")
-        return claim.predicate != "health"
+        return draft.predicate != "health"
 
     answer = found(
         ("Card is 4111-1111", "card 4111-1111"),
@@ -119,12 +119,12 @@ def test_hooks_see_every_claim_before_it_is_stored_or_shown(local, scripted):
 
 
 def test_a_validator_that_forgets_to_answer_refuses_nothing_but_an_async_one_is_an_error(local):
-    assert Facts(local, validate=lambda claim: None).consider(Claim("a")).status == "added"
+    assert Facts(local, validate=lambda draft: None).consider(Draft("a")).status == "added"
     with pytest.raises(InvalidInput, match="validate must be a plain function"):
         Facts(local, validate=Facts(local).aget)
 
 
-def test_under_review_claims_wait_to_be_approved_edited_or_rejected(store, drive, scripted):
+def test_under_review_drafts_wait_to_be_approved_edited_or_rejected(store, drive, scripted):
     answer = found(("Lives in Lima", "city"), ("Likes tee",), ("Is a spy",))
     facts = drive(Facts(store, model=scripted(answer, answer), review=True))
     oslo = facts.add("Lives in Oslo", predicate="city")
@@ -142,7 +142,7 @@ def test_under_review_claims_wait_to_be_approved_edited_or_rejected(store, drive
 
 def test_two_approvals_of_one_proposal_are_one_write(store):
     facts = Facts(store, review=True)
-    id = facts.consider(Claim("Likes tea")).proposal.id
+    id = facts.consider(Draft("Likes tea")).proposal.id
 
     def approve(n):
         try:
@@ -157,7 +157,7 @@ def test_two_approvals_of_one_proposal_are_one_write(store):
 
 def test_a_late_approval_does_not_oust_a_newer_value(local, clock):
     facts = Facts(local, review=True)
-    id = facts.consider(Claim("Lives in Oslo", predicate="city")).proposal.id
+    id = facts.consider(Draft("Lives in Oslo", predicate="city")).proposal.id
     clock.advance(60)
     facts.add("Lives in Lima", predicate="city")
     with pytest.raises(InvalidInput, match="confidence"):

@@ -17,8 +17,8 @@ Place = tuple[str, int]  # a thread, and a turn's number in it
 
 # Shares of a match that go to the turn itself, and to those so many after it.
 SHARES = {0: 1.0, -1: 0.2, -2: 0.15, 2: 0.35}
-MATCHED = 0.0
 ANSWER = 0.9  # and to the next, if the match asks a question
+MATCHED = 0.25  # for any turn that is a fair match itself
 TOPIC = 1.7  # of the best match nearby, which fades by TOPIC_FADES for each turn between
 TOPIC_FADES = 0.9
 CONVERSATION = 0.35  # of the best match in it
@@ -34,7 +34,7 @@ DATED = 0.1  # it says when something was,
 DATED_WHEN_ASKED = 1.0  # which is what the query wants to know
 
 REPEAT = 0.1  # taken off for each better turn from the same conversation
-BEST = SHARES[0] + TOPIC + CONVERSATION + SPEAKER + LENGTH + SPECIFICS + OPENING
+BEST = SHARES[0] + MATCHED + TOPIC + CONVERSATION + SPEAKER + LENGTH + SPECIFICS + OPENING
 
 _ASKS_WHEN = re.compile(r"\W*(when|how long|(what|which) (day|date|month|year))\b", re.IGNORECASE)
 _TIME_WORDS = """

@@ -18,9 +18,9 @@ from crux.filters import Filter as Predicate
 from crux.store import Filter
 from crux.values import decode_object, encode_object
 
-_HITS = 50
+_HITS = 40
 _TOPIC_CHARACTERS = 250  # of each recent turn
-_AROUND = -2, -1, 1, 2, 3
+_AROUND = -2, -1, 1, 2
 
 
 class Recall:

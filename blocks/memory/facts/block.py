@@ -15,7 +15,7 @@ from crux.blocks.memory.decay import Decay
 from crux.blocks.memory.facts import intake, prompts, wording
 from crux.blocks.memory.facts.held import HeldFacts
 from crux.blocks.memory.facts.ledger import Ledger, fact_in
-from crux.blocks.memory.facts.records import Action, Claim, Fact, Outcome, Proposal
+from crux.blocks.memory.facts.records import Action, Draft, Fact, Outcome, Proposal
 from crux.blocks.tools import Few, Tool, tool
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
@@ -30,8 +30,8 @@ class Facts(HeldFacts):
     """What is held true of someone or something, and what was.
 
     `single` says which predicates have one value, where the built-in rule is wrong. `ttl` is the
-    default for new facts. The rest is for claims that come from a `model`: each text passes
-    `redact`, each claim `validate`, and with `review` they wait as proposals.
+    default for new facts. The rest is for drafts that come from a `model`: each text passes
+    `redact`, each draft `validate`, and with `review` they wait as proposals.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Facts(HeldFacts):
         single: Mapping[str, bool] | None = None,
         model: models.Model | None = None,
         redact: Callable[[str], str] | None = None,
-        validate: Callable[[Claim], object] | None = None,
+        validate: Callable[[Draft], object] | None = None,
         review: bool = False,
     ) -> None:
         super().__init__(store, id, embed, decay, ttl, single)
@@ -63,19 +63,19 @@ class Facts(HeldFacts):
         about = checks.optional_text(subject, "subject"), checks.optional_text(source, "source")
         # All are judged before any is stored: a model's failure then changes nothing, and the
         # facts of one turn are not weighed against each other.
-        judged = [self._judge(claim, turn) for claim in prompts.extract(self._model, turn, *about)]
+        judged = [self._judge(draft, turn) for draft in prompts.extract(self._model, turn, *about)]
         return self._admit(judged)
 
-    def consider(self, claim: Claim) -> Outcome:
-        """Put a model's claim through the hooks, revision and review, and say what became of it."""
-        if not isinstance(claim, Claim):
-            raise InvalidInput(f"consider takes a Claim(content, ...), not {shown(claim)}")
-        return self._admit([self._judge(claim, None)])[0]
+    def consider(self, draft: Draft) -> Outcome:
+        """Put a model's draft through the hooks, revision and review, and say what became of it."""
+        if not isinstance(draft, Draft):
+            raise InvalidInput(f"consider takes a Draft(content, ...), not {shown(draft)}")
+        return self._admit([self._judge(draft, None)])[0]
 
     def proposals(
         self, *, limit: int | None = None, cursor: str | None = None
     ) -> Listing[Proposal]:
-        """The claims that wait for review, oldest first."""
+        """The drafts that wait for review, oldest first."""
 
         def convert(docs: list[Any]) -> list[Proposal | None]:
             return list(map(intake.proposal_in, docs))
@@ -134,7 +134,7 @@ class Facts(HeldFacts):
         ) -> dict[str, Any]:
             """Remember one lasting fact. `subject` is whom it is about, and `predicate` names the
             attribute, such as "city" or "likes". A new city replaces the old one; likes add up."""
-            outcome = self.consider(Claim(content, type, subject, predicate))
+            outcome = self.consider(Draft(content, type, subject, predicate))
             replaced = [fact.content for fact in outcome.replaced]
             told = {"id": outcome.fact and outcome.fact.id, "replaced": replaced}
             told |= {"status": outcome.status, "reason": outcome.reason}
@@ -146,36 +146,36 @@ class Facts(HeldFacts):
 
         return [tool(recall_facts), tool(remember_fact, "write"), tool(forget_fact, "destroy")]
 
-    def _judge(self, claim: Claim, turn: str | None) -> Proposal | Outcome:
-        grounded = turn is None or wording.grounded(claim.content, turn, claim.subject)
-        if isinstance(screened := self._hooks.screen(claim), Outcome):
+    def _judge(self, draft: Draft, turn: str | None) -> Proposal | Outcome:
+        grounded = turn is None or wording.grounded(draft.content, turn, draft.subject)
+        if isinstance(screened := self._hooks.screen(draft), Outcome):
             return screened
-        claim = self._settled(screened)
+        draft = self._settled(screened)
         if not grounded:
-            return Outcome("rejected", claim.content, reason="the turn does not say it")
+            return Outcome("rejected", draft.content, reason="the turn does not say it")
         action: Action | Literal["ignore"] = "add"
         target = None
-        if self._model and (known := self._comparable(claim, doubted=turn is not None)):
-            action, target = prompts.revise(self._model, claim, known)
-            if action != "supersede" and known[0].topic == claim.topic:
-                claim = replace(claim, single=False)
+        if self._model and (known := self._comparable(draft, doubted=turn is not None)):
+            action, target = prompts.revise(self._model, draft, known)
+            if action != "supersede" and known[0].topic == draft.topic:
+                draft = replace(draft, single=False)
         if action == "ignore":
-            return Outcome("ignored", claim.content, target, reason="a known fact says it")
-        return intake.proposal_for(claim, action, target, self.store.now())
+            return Outcome("ignored", draft.content, target, reason="a known fact says it")
+        return intake.proposal_for(draft, action, target, self.store.now())
 
-    def _comparable(self, claim: Claim, *, doubted: bool) -> list[Fact]:
+    def _comparable(self, draft: Draft, *, doubted: bool) -> list[Fact]:
         """The facts to ask a model about: none, if keys settle it.
 
         An extracted predicate is `doubted`: it retires a fact with no word in common only if the
         model, asked again, says so.
         """
         ledger = Ledger(self.store)
-        if ledger.duplicate_of(claim):
+        if ledger.duplicate_of(draft):
             return []
-        if rivals := list(map(fact_in, ledger.rivals_of(claim))):
-            return [fact for fact in rivals if doubted and not intake.may_replace(claim, fact)]
-        near = self._matches(claim.content, 2 * _COMPARED, None)
-        return [fact for fact in near if intake.may_replace(claim, fact)][:_COMPARED]
+        if rivals := list(map(fact_in, ledger.rivals_of(draft))):
+            return [fact for fact in rivals if doubted and not intake.may_replace(draft, fact)]
+        near = self._matches(draft.content, 2 * _COMPARED, None)
+        return [fact for fact in near if intake.may_replace(draft, fact)][:_COMPARED]
 
     def _admit(self, judged: list[Proposal | Outcome]) -> list[Outcome]:
         def admit(tx: CruxStore, each: Proposal | Outcome) -> Outcome:

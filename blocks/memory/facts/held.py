@@ -13,7 +13,7 @@ from crux.blocks.listings import Listing, listing
 from crux.blocks.memory.decay import Decay, Fading, time_left, weight
 from crux.blocks.memory.facts import records, wording
 from crux.blocks.memory.facts.ledger import HISTORY, Ledger, fact_in
-from crux.blocks.memory.facts.records import Claim, Fact
+from crux.blocks.memory.facts.records import Draft, Fact
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
 from crux.store import Filter
@@ -63,12 +63,12 @@ class HeldFacts(Fading[Fact]):
         If its subject and predicate have a `single` value, it supersedes the one before.
         """
         details: Any = confidence, importance, metadata, source, single
-        claim = self._settled(Claim(content, type, subject, predicate, *details).checked())
+        draft = self._settled(Draft(content, type, subject, predicate, *details).checked())
         life = self._ttl if ttl is None else seconds(ttl)
         since = None if at is None else checks.moment(at, "at")
 
         def add(tx: CruxStore) -> Fact:
-            fact = self._ledger(tx, claim).add(claim, life, since).fact
+            fact = self._ledger(tx, draft).add(draft, life, since).fact
             assert fact
             return fact
 
@@ -176,18 +176,18 @@ class HeldFacts(Fading[Fact]):
         scored.sort(key=lambda each: -each[0])
         return [fact_in(hit, strength, score) for score, strength, hit in scored[:limit]]
 
-    def _settled(self, claim: Claim) -> Claim:
+    def _settled(self, draft: Draft) -> Draft:
         """With `single` decided: by the caller, else the block, else the predicate's words."""
-        if claim.single is not None or claim.predicate is None:
-            return claim
-        declared = self._single.get(wording.predicate_key(claim.predicate))
-        one = wording.has_one_value(claim.predicate) if declared is None else declared
-        return replace(claim, single=one)
+        if draft.single is not None or draft.predicate is None:
+            return draft
+        declared = self._single.get(wording.predicate_key(draft.predicate))
+        one = wording.has_one_value(draft.predicate) if declared is None else declared
+        return replace(draft, single=one)
 
-    def _ledger(self, tx: CruxStore, claim: Claim) -> Ledger:
+    def _ledger(self, tx: CruxStore, draft: Draft) -> Ledger:
         """Being told a fact again makes it as strong as a new one."""
         ledger = Ledger(tx)
-        if self._decay and (same := ledger.duplicate_of(claim)):
+        if self._decay and (same := ledger.duplicate_of(draft)):
             tx.patch(same.key, self._decay.reinforced(same, ledger.now) | {"strength": 1})
         return ledger
 

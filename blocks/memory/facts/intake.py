@@ -1,4 +1,4 @@
-"""The way in for a model's claims: hooks, then revision, then the ledger or the review queue."""
+"""The way in for a model's drafts: hooks, then revision, then the ledger or the review queue."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -12,7 +12,7 @@ from crux import CruxStore, Doc, InvalidInput, NotFound
 from crux.blocks.ids import new_id
 from crux.blocks.memory.facts import wording
 from crux.blocks.memory.facts.ledger import Ledger, fact_in
-from crux.blocks.memory.facts.records import Action, Claim, Fact, Outcome, Proposal
+from crux.blocks.memory.facts.records import Action, Draft, Fact, Outcome, Proposal
 from crux.errors import shown
 
 PROPOSALS = "proposals"
@@ -20,51 +20,51 @@ PROPOSALS = "proposals"
 
 class Hooks(Struct, frozen=True):
     redact: Callable[[str], str] | None
-    validate: Callable[[Claim], object] | None
+    validate: Callable[[Draft], object] | None
 
-    def screen(self, claim: Claim) -> Claim | Outcome:
-        """The claim as it may be stored, or else its rejection."""
+    def screen(self, draft: Draft) -> Draft | Outcome:
+        """The draft as it may be stored, or else its rejection."""
         if redact := self.redact:
-            texts = {n: getattr(claim, n) for n in ("content", "type", "subject", "predicate")}
-            claim = replace(claim, **{n: redact(t) or None for n, t in texts.items() if t})
+            texts = {n: getattr(draft, n) for n in ("content", "type", "subject", "predicate")}
+            draft = replace(draft, **{n: redact(t) or None for n, t in texts.items() if t})
         try:
-            claim = claim.checked()
-            if self.validate and self.validate(claim) is False:
+            draft = draft.checked()
+            if self.validate and self.validate(draft) is False:
                 raise InvalidInput("the validate hook refused it")
         except (InvalidInput, ValueError) as error:
-            return Outcome("rejected", claim.content or "", reason=str(error))
-        return claim
+            return Outcome("rejected", draft.content or "", reason=str(error))
+        return draft
 
 
-def may_replace(claim: Claim, fact: Fact) -> bool:
-    """Whatever a model says, a claim retires only a fact of the same subject and matter."""
-    ours, theirs = claim.about, fact.about
+def may_replace(draft: Draft, fact: Fact) -> bool:
+    """Whatever a model says, a draft retires only a fact of the same subject and matter."""
+    ours, theirs = draft.about, fact.about
     if ours["subject"] != theirs["subject"] and None not in (ours["subject"], theirs["subject"]):
         return False
-    return wording.share_a_matter(claim.content, fact.content, claim.subject or fact.subject)
+    return wording.share_a_matter(draft.content, fact.content, draft.subject or fact.subject)
 
 
 def apply(
     ledger: Ledger, proposal: Proposal, ttl: float | None, at: datetime | None = None
 ) -> Outcome:
-    """If its target has changed since it was judged, the claim is merely added."""
-    claim = proposal.edited({})
+    """If its target has changed since it was judged, the draft is merely added."""
+    draft = proposal.edited({})
     target = ledger.facts.get(proposal.target) if proposal.target else None
     if target and target.value["content"] != proposal.target_content:
         target = None
     if target and proposal.action == "update":
         old = fact_in(target)
-        revised = old.edited({"content": claim.content, "source": claim.source or old.source})
+        revised = old.edited({"content": draft.content, "source": draft.source or old.source})
         if not ledger.duplicate_of(revised):
-            return Outcome("updated", claim.content, fact_in(ledger.revise(target, revised)), [old])
-    return ledger.add(claim, ttl, at, retiring=target if proposal.action == "supersede" else None)
+            return Outcome("updated", draft.content, fact_in(ledger.revise(target, revised)), [old])
+    return ledger.add(draft, ttl, at, retiring=target if proposal.action == "supersede" else None)
 
 
-def proposal_for(claim: Claim, action: Action, target: Fact | None, now: datetime) -> Proposal:
-    """A claim has one id however often it is proposed."""
-    topic, _, words = claim.key.partition("/")
+def proposal_for(draft: Draft, action: Action, target: Fact | None, now: datetime) -> Proposal:
+    """A draft has one id however often it is proposed."""
+    topic, _, words = draft.key.partition("/")
     return Proposal(
-        *msgspec.structs.astuple(claim),
+        *msgspec.structs.astuple(draft),
         id=topic[:8] + words[:24],
         proposed_at=now,
         action=action,
@@ -90,10 +90,10 @@ def take(tx: CruxStore, id: str) -> Proposal:
     return proposal_in(doc)
 
 
-def edit(tx: CruxStore, id: str, revised: Callable[[Proposal], Claim]) -> Proposal:
-    claim = revised(old := proposal_in(_waiting(tx, id)))
-    fields: dict[str, Any] = msgspec.to_builtins(claim)
-    if claim.topic != old.topic:  # it is about something else now
+def edit(tx: CruxStore, id: str, revised: Callable[[Proposal], Draft]) -> Proposal:
+    draft = revised(old := proposal_in(_waiting(tx, id)))
+    fields: dict[str, Any] = msgspec.to_builtins(draft)
+    if draft.topic != old.topic:  # it is about something else now
         fields |= {"action": "add", "target": None, "target_content": None}
     return proposal_in(tx.namespace(PROPOSALS).patch(id, fields))
 

@@ -17,7 +17,7 @@ import msgspec
 from crux import CruxStore, Doc, InvalidInput, Set
 from crux.blocks.ids import new_id
 from crux.blocks.memory.decay import time_left
-from crux.blocks.memory.facts.records import Claim, Fact, Outcome
+from crux.blocks.memory.facts.records import Draft, Fact, Outcome
 
 KEYS = "keys"
 HISTORY = "history"
@@ -37,50 +37,50 @@ class Ledger:
         self._keys = tx.namespace(KEYS)
         self._history = tx.namespace(HISTORY)
 
-    def duplicate_of(self, claim: Claim) -> Doc | None:
-        entry = self._keys.get(claim.key)
+    def duplicate_of(self, draft: Draft) -> Doc | None:
+        entry = self._keys.get(draft.key)
         return entry and self.facts.get(entry.value["id"])
 
-    def rivals_of(self, claim: Claim) -> list[Doc]:
+    def rivals_of(self, draft: Draft) -> list[Doc]:
         """The current facts that cannot stand beside it."""
-        ids = [entry.value["id"] for entry in self._keys.scan(claim.topic)] if claim.single else []
+        ids = [entry.value["id"] for entry in self._keys.scan(draft.topic)] if draft.single else []
         return list(filter(None, self.facts.get_many(ids))) if ids else []
 
     def add(
         self,
-        claim: Claim,
+        draft: Draft,
         ttl: float | None,
         at: datetime | None = None,
         *,
         id: str | None = None,
         retiring: Doc | None = None,
     ) -> Outcome:
-        """Hold a claim true from `at`, in place of its rivals and of `retiring`."""
+        """Hold a draft true from `at`, in place of its rivals and of `retiring`."""
         if at and at > self.now:
             raise InvalidInput(f"a fact cannot be held from {at.isoformat()}, which is yet to come")
-        id, rivals = id or new_id(), self.rivals_of(claim)
-        if at and claim.single and (earlier := self._backdate(claim, ttl, at, id, rivals)):
+        id, rivals = id or new_id(), self.rivals_of(draft)
+        if at and draft.single and (earlier := self._backdate(draft, ttl, at, id, rivals)):
             return earlier
-        same, at = self.duplicate_of(claim), at or self.now
+        same, at = self.duplicate_of(draft), at or self.now
         outgoing = {doc.key: doc for doc in (*rivals, retiring) if doc}
         outgoing.pop(same.key if same else "", None)
         replaced = [self.retire(doc, at, same.key if same else id) for doc in outgoing.values()]
         if same:
-            return _known(claim, self._outlast(same, ttl), replaced)
+            return _known(draft, self._outlast(same, ttl), replaced)
         line = next((doc.value["line"] for doc in outgoing.values()), id)
-        fact = fact_in(self._put(claim, ttl, _stored(claim, id, line, at)))
-        return Outcome("superseded" if replaced else "added", claim.content, fact, replaced)
+        fact = fact_in(self._put(draft, ttl, _stored(draft, id, line, at)))
+        return Outcome("superseded" if replaced else "added", draft.content, fact, replaced)
 
-    def revise(self, doc: Doc, claim: Claim) -> Doc:
+    def revise(self, doc: Doc, draft: Draft) -> Doc:
         """Change a fact in place. If its words change, history keeps the earlier ones."""
         old = fact_in(doc)
-        if (same := self.duplicate_of(claim)) and same.key != doc.key:
+        if (same := self.duplicate_of(draft)) and same.key != doc.key:
             raise InvalidInput(f"the fact {same.key} says that already; delete this one instead")
-        value = doc.value | _stored(claim, old.id, doc.value["line"], old.valid_from)
-        if claim.content != old.content:
+        value = doc.value | _stored(draft, old.id, doc.value["line"], old.valid_from)
+        if draft.content != old.content:
             self.retire(doc, self.now, None)
             value["valid_from"] = self.now.isoformat()
-        return self._put(claim, time_left(doc, self.now), value)
+        return self._put(draft, time_left(doc, self.now), value)
 
     def retire(self, doc: Doc, at: datetime, successor: str | None) -> Fact:
         self.remove(doc)
@@ -96,14 +96,14 @@ class Ledger:
         prefix = f"{fact_in(doc).topic}/{doc.key}/"
         self._history.delete_many([each.key for each in self._history.scan(prefix)])
 
-    def _put(self, claim: Claim, ttl: float | None, value: dict[str, Any]) -> Doc:
-        self._keys.set(claim.key, {"id": value["id"]}, ttl=ttl)
-        return self.facts.set(value["id"], value, ttl=ttl, text=claim.text)
+    def _put(self, draft: Draft, ttl: float | None, value: dict[str, Any]) -> Doc:
+        self._keys.set(draft.key, {"id": value["id"]}, ttl=ttl)
+        return self.facts.set(value["id"], value, ttl=ttl, text=draft.text)
 
     def _record(
         self, value: dict[str, Any], ttl: float | None, until: datetime, successor: str | None
     ) -> Fact:
-        key = f"{msgspec.convert(value, Claim).topic}/{value['id']}/{new_id()}"
+        key = f"{msgspec.convert(value, Draft).topic}/{value['id']}/{new_id()}"
         ended = value | {"valid_until": until.isoformat(), "superseded_by": successor}
         return fact_in(self._history.write([Set(key, ended, ttl)])[0])
 
@@ -115,36 +115,36 @@ class Ledger:
         return fact_in(doc)
 
     def _backdate(
-        self, claim: Claim, ttl: float | None, at: datetime, id: str, rivals: list[Doc]
+        self, draft: Draft, ttl: float | None, at: datetime, id: str, rivals: list[Doc]
     ) -> Outcome | None:
         """Put a value in its place among the earlier ones, if a later one is known."""
         if rivals and all(fact_in(doc).valid_from <= at for doc in rivals):
             return None
-        known = [(fact_in(doc), doc) for doc in (*self._history.scan(claim.topic), *rivals)]
+        known = [(fact_in(doc), doc) for doc in (*self._history.scan(draft.topic), *rivals)]
         later = [pair for pair in known if pair[0].valid_from > at]
         then = [(f, doc) for f, doc in known if f.valid_from <= at < (f.valid_until or at)]
         successor, following = min(later, key=lambda p: p[0].valid_from, default=(None, None))
-        if successor and (same := [f for f, _ in then if f.key == claim.key]):
-            return _known(claim, same[0], [])
-        heir = successor.id if successor and successor.key == claim.key else id
+        if successor and (same := [f for f, _ in then if f.key == draft.key]):
+            return _known(draft, same[0], [])
+        heir = successor.id if successor and successor.key == draft.key else id
         for _, doc in then:
             self._history.patch(doc.key, {"valid_until": at.isoformat(), "superseded_by": heir})
         if not (successor and following):
             return None
-        value = _stored(claim, id, following.value["line"], at)
-        if successor.key == claim.key:  # it has merely been true for longer than was known
+        value = _stored(draft, id, following.value["line"], at)
+        if successor.key == draft.key:  # it has merely been true for longer than was known
             place = self._history if successor.valid_until else self.facts
             return _known(
-                claim, fact_in(place.patch(following.key, {"valid_from": at.isoformat()})), []
+                draft, fact_in(place.patch(following.key, {"valid_from": at.isoformat()})), []
             )
         fact = self._record(value, ttl, successor.valid_from, successor.id)
-        return Outcome("added", claim.content, fact)
+        return Outcome("added", draft.content, fact)
 
 
-def _stored(claim: Claim, id: str, line: str, since: datetime) -> dict[str, Any]:
-    fields = {name: getattr(claim, name) for name in Claim.__struct_fields__}
-    return fields | {"id": id, "line": line, "about": claim.about, "valid_from": since.isoformat()}
+def _stored(draft: Draft, id: str, line: str, since: datetime) -> dict[str, Any]:
+    fields = {name: getattr(draft, name) for name in Draft.__struct_fields__}
+    return fields | {"id": id, "line": line, "about": draft.about, "valid_from": since.isoformat()}
 
 
-def _known(claim: Claim, fact: Fact, replaced: list[Fact]) -> Outcome:
-    return Outcome("ignored", claim.content, fact, replaced, reason="it is known already")
+def _known(draft: Draft, fact: Fact, replaced: list[Fact]) -> Outcome:
+    return Outcome("ignored", draft.content, fact, replaced, reason="it is known already")

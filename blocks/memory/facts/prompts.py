@@ -8,7 +8,7 @@ from msgspec import Struct
 from crux.blocks.context import fenced
 from crux.blocks.memory import models
 from crux.blocks.memory.facts import wording
-from crux.blocks.memory.facts.records import Claim, Fact
+from crux.blocks.memory.facts.records import Draft, Fact
 
 _MOST = 24  # facts from one turn: the bound stops a small model that repeats itself
 
@@ -67,8 +67,8 @@ class _Verdict(Struct):
     fact: int | None = None
 
 
-def extract(model: models.Model, turn: str, subject: str | None, source: str | None) -> list[Claim]:
-    """The claims are as the model made them, and have yet to be checked."""
+def extract(model: models.Model, turn: str, subject: str | None, source: str | None) -> list[Draft]:
+    """The drafts are as the model made them, and have yet to be checked."""
     examples = []
     for said, facts in _EXAMPLES.items():
         listed = [dict(zip(_Found.__struct_fields__, fact, strict=False)) for fact in facts]
@@ -81,7 +81,7 @@ def extract(model: models.Model, turn: str, subject: str | None, source: str | N
     answer = models.ask_for(_Extracted, model, messages, schema)
     given = (_Found(each) if isinstance(each, str) else each for each in answer.facts)
     return [
-        Claim(
+        Draft(
             found.content,
             found.type or "fact",
             subject if (found.subject or "").lower() in _SPEAKER else found.subject,
@@ -94,7 +94,7 @@ def extract(model: models.Model, turn: str, subject: str | None, source: str | N
 
 
 def revise(
-    model: models.Model, claim: Claim, known: list[Fact]
+    model: models.Model, draft: Draft, known: list[Fact]
 ) -> tuple[Literal["add", "update", "supersede", "ignore"], Fact | None]:
     """It is "add", which loses nothing, if the answer names no fact or would drop part of one."""
     examples = []
@@ -104,14 +104,14 @@ def revise(
         action={"type": "string", "enum": ["add", "supersede", "update", "ignore"]},
         fact={"type": "integer", "enum": list(range(1, len(known) + 1))},
     )
-    question = _comparison([fact.content for fact in known], claim.content)
+    question = _comparison([fact.content for fact in known], draft.content)
     verdict = models.ask_for(_Verdict, model, models.chat(_REVISE, *examples, question), schema)
     if verdict.fact and 0 < verdict.fact <= len(known):
         fact = known[verdict.fact - 1]
         match verdict.action.lower():
             case "supersede" | "ignore" as action:
                 return action, fact
-            case "update" if wording.covers(claim.content, fact.content, fact.subject):
+            case "update" if wording.covers(draft.content, fact.content, fact.subject):
                 return "update", fact
     return "add", None
 

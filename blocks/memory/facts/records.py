@@ -1,4 +1,4 @@
-"""A fact, a claim that is not yet one, and what became of a claim."""
+"""A fact, a draft that is not yet one, and what became of a draft."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from crux.blocks.memory.facts import wording
 from crux.errors import shown
 
 
-class Claim(Struct, frozen=True):
+class Draft(Struct, frozen=True):
     """What a fact says. `single` is whether its subject and predicate have only one value."""
 
     content: str
@@ -25,10 +25,10 @@ class Claim(Struct, frozen=True):
     source: str | None = None
     single: bool | None = None
 
-    def checked(self) -> "Claim":
+    def checked(self) -> "Draft":
         if self.single not in (None, True, False) or (self.single and self.predicate is None):
             raise InvalidInput(f"single is True or False, of a predicate, not {shown(self.single)}")
-        return Claim(
+        return Draft(
             checks.text(self.content, "content").strip(),
             checks.text(self.type, "type"),
             checks.optional_text(self.subject, "subject"),
@@ -40,11 +40,11 @@ class Claim(Struct, frozen=True):
             self.single,
         )
 
-    def edited(self, changes: dict[str, Any]) -> "Claim":
-        if unknown := changes.keys() - Claim.__struct_fields__:
+    def edited(self, changes: dict[str, Any]) -> "Draft":
+        if unknown := changes.keys() - Draft.__struct_fields__:
             raise InvalidInput(f"a fact has no field {shown(min(unknown))}")
-        fields = {name: getattr(self, name) for name in Claim.__struct_fields__}
-        return Claim(**fields | changes).checked()
+        fields = {name: getattr(self, name) for name in Draft.__struct_fields__}
+        return Draft(**fields | changes).checked()
 
     @property
     def about(self) -> dict[str, str | None]:
@@ -67,8 +67,8 @@ class Claim(Struct, frozen=True):
         return f"{label}: {self.content}" if label else self.content
 
 
-class Fact(Claim, frozen=True, kw_only=True):
-    """A claim that is held true from `valid_from`, and no longer from `valid_until`.
+class Fact(Draft, frozen=True, kw_only=True):
+    """A draft that is held true from `valid_from`, and no longer from `valid_until`.
 
     `strength` is 1 unless the block has a Decay. Only a recall gives a `score`.
     """
@@ -85,8 +85,8 @@ class Fact(Claim, frozen=True, kw_only=True):
 Action = Literal["add", "update", "supersede"]
 
 
-class Proposal(Claim, frozen=True, kw_only=True):
-    """A claim that waits for review. If approved, it is to `action` the fact `target`."""
+class Proposal(Draft, frozen=True, kw_only=True):
+    """A draft that waits for review. If approved, it is to `action` the fact `target`."""
 
     id: str
     proposed_at: datetime
@@ -96,9 +96,9 @@ class Proposal(Claim, frozen=True, kw_only=True):
 
 
 class Outcome(Struct, frozen=True):
-    """What became of a claim.
+    """What became of a draft.
 
-    `fact` is the one that now stands, and `replaced` those that it retired. A claim that is
+    `fact` is the one that now stands, and `replaced` those that it retired. A draft that is
     "proposed" has its `proposal`, and one that is "rejected" or "ignored" its `reason`.
     """
 
