@@ -1,0 +1,442 @@
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import msgspec
+import pytest
+from pydantic import BaseModel
+
+import crux
+from crux import Conflict, InvalidInput, LimitExceeded, NotFound, limits
+from crux.blocks import TaskCounts, Tasks
+from crux.testing.conformance.suite import PATIENCE, reaches
+
+
+class Finding(BaseModel):
+    score: int
+    on: date | None = None
+
+
+class Verdict(msgspec.Struct):
+    score: int
+
+
+def ids(tasks):
+    return [task.id for task in tasks]
+
+
+def finish(tasks, id, result=None):
+    return tasks.complete(tasks.claim(id=id).ticket, result)
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+def test_a_task_from_adding_to_review(store, drive):
+    tasks = drive(Tasks(store))
+    added = tasks.add("Write", description="Two pages", data={"topic": "fjords"})
+    assert tasks.get(added.id) == added and added.ready
+    claim = tasks.claim("kim")
+    assert (claim.task.state, claim.task.worker, claim.task.attempts) == ("in_progress", "kim", 1)
+    assert tasks.claim("mei") is None
+    assert tasks.report(claim.ticket, 0.5, "half").progress == 0.5
+    assert tasks.renew(claim.ticket).note == "half"
+    assert tasks.complete(claim.ticket, {"pages": 1}) == tasks.get(added.id)
+    assert tasks.counts() == TaskCounts(completed=1)
+
+    again = tasks.reopen(added.id, "One is missing", reviewer="mei")
+    assert (again.state, again.attempts, again.result, again.progress) == ("pending", 0, None, None)
+    [review] = tasks.claim("kim").task.reviews
+    assert (review.comment, review.reviewer, review.result) == (
+        "One is missing",
+        "mei",
+        {"pages": 1},
+    )
+    assert ids(tasks.scan("in_progress")) == [added.id]
+
+
+def test_a_dead_workers_task_is_pending_in_every_read_and_watch(store, clock):
+    tasks = Tasks(store, lease=10, max_attempts=2)
+    tasks.add_many([{"title": "a", "id": "a"}, {"title": "b", "id": "b"}])
+    tasks.claim(id="b", lease=1000)
+    for state in "pending", "failed":
+        stale = tasks.claim("kim")
+        with tasks.watch() as board, tasks.watch(lambda t: t.get("a").state) as one:
+            assert board.next(PATIENCE).counts == TaskCounts(in_progress=2)
+            assert one.next(PATIENCE) == "in_progress"
+            clock.advance(10)
+            seen = board.next(PATIENCE)
+            reaches(one, state)
+        assert seen.counts == tasks.counts() == TaskCounts(in_progress=1, **{state: 1})
+        assert [task.state for task in seen.tasks] == [state, "in_progress"]
+        assert ids(tasks.list(state).tasks) == ["a"]
+        assert ids(tasks.list("in_progress").tasks) == ["b"]
+        assert f"a [{state}]" in tasks.context().text
+        with pytest.raises(Conflict, match=state):
+            tasks.complete(stale.ticket)
+    assert tasks.claim() is None
+    assert tasks.get("a").error == "the lease of kim ran out"
+
+
+def test_a_stale_ticket_does_nothing_even_for_the_same_worker(local, clock):
+    tasks = Tasks(local, lease=10)
+    tasks.add("a")
+    stale = tasks.claim("kim")
+    clock.advance(10)
+    fresh = tasks.claim("kim")
+    for call in tasks.complete, tasks.release, tasks.renew, lambda ticket: tasks.fail(ticket, "x"):
+        with pytest.raises(Conflict, match="held by kim"):
+            call(stale.ticket)
+    assert tasks.get("t1") == fresh.task
+
+
+def test_renewal_keeps_the_claims_own_length(local, clock):
+    tasks = Tasks(local, lease=1000)
+    tasks.add("a")
+    claim = tasks.claim(lease=10)
+    for _ in range(3):
+        clock.advance(9)
+        tasks.renew(claim.ticket)
+    clock.advance(10)
+    assert tasks.get("t1").state == "pending"
+
+
+def test_failing_uses_an_attempt_and_releasing_does_not(local):
+    tasks = Tasks(local, max_attempts=2)
+    tasks.add("a")
+    assert tasks.release(tasks.claim().ticket).attempts == 0
+    assert tasks.fail(tasks.claim().ticket, "once").state == "pending"
+    with pytest.raises(Conflict, match="max_attempts"):
+        tasks.update("t1", max_attempts=1)
+    assert tasks.fail(tasks.claim().ticket, "twice").state == "failed"
+    tasks.add("b")
+    assert tasks.fail(tasks.claim().ticket, "hopeless", retry=False).state == "failed"
+
+
+def test_claims_go_by_priority_then_age_among_own_and_unassigned(store):
+    tasks = Tasks(store)
+    tasks.add_many(
+        [
+            {"id": "low", "title": "x", "priority": -1},
+            {"id": "z", "title": "x"},
+            {"id": "other", "title": "x", "assignee": "kim/berly", "priority": 9},
+            {"id": "own", "title": "x", "assignee": "kim"},
+            {"id": "a/b:c", "title": "x", "data": {"lang": "fr"}},
+            {"id": "high", "title": "x", "priority": 2},
+        ]
+    )
+    assert tasks.claim("kim", filter={"lang": {"$in": []}}) is None
+    french = tasks.claim("kim", filter={"lang": "fr"})
+    assert tasks.complete(french.ticket).id == "a/b:c"
+    claims = iter(lambda: tasks.claim("kim"), None)
+    assert [claim.task.id for claim in claims] == ["high", "z", "own", "low"]
+    with pytest.raises(Conflict, match="assigned to kim/berly"):
+        tasks.claim("kim", id="other")
+    tasks.assign("other", None)
+    assert tasks.claim("kim").task.id == "other"
+
+
+def test_what_dependents_do(local):
+    tasks = Tasks(local, max_attempts=1)
+    tasks.add_many([{"id": "b", "title": "b", "depends_on": ["a"]}, {"id": "a", "title": "a"}])
+    assert tasks.claim(id="b") is None
+    tasks.fail(tasks.claim().ticket, "broken")
+    assert tasks.get("b").blocked_by == ["a"]
+    tasks.cancel("a")
+    assert tasks.counts() == TaskCounts(pending=1, blocked=1, cancelled=1)
+    tasks.skip("a", "not needed")
+    assert tasks.get("b").ready
+    tasks.reopen("a", "needed after all")
+    assert tasks.get("b").blocked_by == ["a"]
+    finish(tasks, "a")
+    under_way = tasks.claim()
+    tasks.reopen("a", "once more")
+    assert tasks.get("b").state == "in_progress"
+    assert not tasks.release(under_way.ticket).ready
+
+
+def test_cycles_and_unknown_dependencies_change_nothing(local):
+    tasks = Tasks(local)
+    tasks.add_many(
+        {"id": b, "title": b, "depends_on": list(a)}
+        for a, b in zip(["", *"ab"], "abc", strict=True)
+    )
+    before = list(tasks.scan())
+    ring = [{"id": a, "title": a, "depends_on": [b]} for a, b in ("xy", "yx")]
+    for refused, cause in [
+        (lambda: tasks.add_many(ring), "cycle"),
+        (lambda: tasks.add("x", id="x", depends_on=["x"]), "cycle"),
+        (lambda: tasks.update("a", depends_on=["c"]), "cycle"),
+        (lambda: tasks.update("c", depends_on=["c"]), "cycle"),
+        (lambda: tasks.add("x", depends_on=["a", "nope"]), "nope"),
+        (lambda: tasks.update("a", title="new", depends_on=["nope"]), "nope"),
+    ]:
+        with pytest.raises(InvalidInput, match=cause):
+            refused()
+    with pytest.raises(Conflict, match="depend on 'a'"):
+        tasks.delete("a")
+    assert list(tasks.scan()) == before
+    assert [tasks.delete(id) for id in "cbaa"] == [True, True, True, False]
+    assert [doc.key for doc in tasks.store.scan()] == ["counts"]
+
+
+def test_a_task_has_no_more_dependents_than_its_completion_can_free(local, monkeypatch):
+    monkeypatch.setattr(limits, "TASK_DEPENDENTS", 2)
+    tasks = Tasks(local)
+    tasks.add_many([{"title": "root"}, *[{"title": "x", "depends_on": ["t1"]}] * 2])
+    with pytest.raises(LimitExceeded, match="t1"):
+        tasks.add("x", depends_on=["t1"])
+
+
+def test_a_made_up_id_avoids_those_that_were_given(local):
+    tasks = Tasks(local)
+    tasks.add("a", id="t2")
+    assert ids(tasks.add_many([{"title": "b"}, {"title": "c", "id": "t3"}])) == ["t4", "t3"]
+    with pytest.raises(Conflict, match="t2"):
+        tasks.add("again", id="t2")
+
+
+@pytest.mark.parametrize("schema", [Finding, Verdict])
+def test_a_result_that_fails_its_schema_names_the_field_and_changes_nothing(local, schema):
+    tasks = Tasks(local, schema=schema)
+    tasks.add("a")
+    claim = tasks.claim()
+    with pytest.raises(InvalidInput, match="score"):
+        tasks.complete(claim.ticket, {"score": "high"})
+    assert tasks.get("t1") == claim.task
+    assert tasks.complete(claim.ticket, schema(score=3)).result["score"] == 3
+
+
+def test_a_result_is_kept_in_the_schemas_form_with_unknown_fields(local):
+    tasks = Tasks(local, schema=Finding)
+    tasks.add("a")
+    done = finish(tasks, "t1", {"score": "3", "on": date(2031, 5, 1), "more": True})
+    assert done.result == {"score": 3, "on": "2031-05-01", "more": True}
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda t: t.add(" "), "title"),
+        (lambda t: t.add_many([{"id": "x"}]), "title"),
+        (lambda t: t.add_many([{"title": "x", "titel": "y"}]), "titel"),
+        (lambda t: t.add_many([{"title": "x", "id": "x"}] * 2), "2 tasks"),
+        (lambda t: t.add("x", depends_on="t1"), "list of task ids"),
+        (lambda t: t.add("x", id="x" * 300), "256 bytes"),
+        (lambda t: t.add("x", priority=1.5), "priority"),
+        (lambda t: t.add("x", max_attempts=0), "max_attempts"),
+        (lambda t: t.add("x", data={"n": float("nan")}), "nan"),
+        (lambda t: t.claim(lease=0), "lease"),
+        (lambda t: t.claim(timeout=-1), "timeout"),
+        (lambda t: t.claim(filter={"n": {"$gtt": 1}}), "gtt"),
+        (lambda t: t.claim(id="t1", filter={}), "not both"),
+        (lambda t: t.complete("t1"), "ticket"),
+        (lambda t: t.report("t1:0", 50), "progress"),
+        (lambda t: t.get(["t1"]), "id"),
+        (lambda t: t.list(limit=0), "limit"),
+        (lambda t: t.list("done"), "state"),
+        (lambda t: t.list(cursor="junk"), "cursor"),
+    ],
+)
+def test_bad_input_is_named(local, call, cause):
+    tasks = Tasks(local)
+    only = tasks.add("a")
+    with pytest.raises(InvalidInput, match=cause):
+        call(tasks)
+    assert list(tasks.scan()) == [only]
+
+
+def test_no_listing_stops_at_the_first_page(local, clock):
+    tasks = Tasks(local)
+    root = tasks.add("root")
+    added = tasks.add_many({"id": f"{-n}", "title": "x", "depends_on": ["t1"]} for n in range(1100))
+    finish(tasks, "t1")
+    assert tasks.counts() == TaskCounts(pending=1100, completed=1)
+    local.mutate(lambda tx: [tasks.within(tx).claim(id=task.id) for task in added[::2]])
+    clock.advance(300)
+    assert ids(tasks.scan()) == ids([root, *added])
+    assert ids(tasks.scan("pending")) == ids(added)
+    assert tasks.claim().task.id == added[0].id
+    assert tasks.counts() == TaskCounts(pending=1099, in_progress=1, completed=1)
+
+
+def test_a_waiting_claim_wakes_for_a_new_a_freed_and_a_lapsed_task(store, drive, clock):
+    tasks = Tasks(store, lease=10)
+    assert drive(tasks).claim(timeout=0.01) is None
+
+    def claimed_after(event, **wish):
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(drive(tasks).claim, timeout=PATIENCE, **wish)
+            time.sleep(0.02)
+            event()
+            return waiting.result()
+
+    first = claimed_after(lambda: tasks.add("a"))
+    tasks.add("b", depends_on=["t1"])
+    assert claimed_after(lambda: tasks.complete(first.ticket)).task.id == "t2"
+    assert claimed_after(lambda: clock.advance(10)).task.attempts == 2
+    assert claimed_after(lambda: clock.advance(10), id="t2").task.attempts == 3
+
+
+def test_more_claims_can_wait_than_the_pool_has_threads(local):
+    tasks = Tasks(local)
+
+    async def main():
+        waiting = [asyncio.create_task(tasks.aclaim(timeout=PATIENCE)) for _ in range(50)]
+        await asyncio.sleep(0.05)
+        await tasks.aadd_many([{"title": "x"}] * 50)
+        return await asyncio.gather(*waiting)
+
+    assert len({claim.task.id for claim in asyncio.run(main())}) == 50
+
+
+def test_a_cancelled_claim_holds_nothing(local):
+    tasks = Tasks(local)
+    tasks.add("a")
+
+    async def main():
+        claiming = asyncio.create_task(tasks.aclaim("kim"))
+        await asyncio.sleep(0)
+        claiming.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await claiming
+
+    asyncio.run(main())
+    task = tasks.get("t1")
+    assert (task.worker, task.state, task.attempts) == ("kim", "pending", 0)
+
+
+def test_a_hold_renews_in_the_background_and_completes_at_its_end(store, drive, clock):
+    tasks = Tasks(store, lease=0.06)
+    tasks.add("a")
+    with drive(tasks.hold(tasks.claim())) as held:
+        for _ in range(3):
+            ends = tasks.get("t1").lease_ends
+            clock.advance(0.04)
+            until(lambda: tasks.get("t1").lease_ends > ends)  # noqa: B023
+        held.report(0.9)
+    assert tasks.get("t1").state == "completed"
+    assert "crux-lease" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_hold_fails_on_an_error_and_releases_on_an_interruption(local):
+    tasks = Tasks(local, schema=Finding)
+    tasks.add("a")
+    for error, attempts in (KeyboardInterrupt(), 0), (ValueError("no luck"), 1):
+        with pytest.raises(type(error)), tasks.hold(tasks.claim()):
+            raise error
+        assert (tasks.get("t1").state, tasks.get("t1").attempts) == ("pending", attempts)
+    assert tasks.get("t1").error == "ValueError: no luck"
+    with pytest.raises(InvalidInput, match="Finding"), tasks.hold(tasks.claim()):
+        pass
+    assert tasks.get("t1").ready
+    with tasks.hold(claim := tasks.claim()) as held:
+        tasks.complete(claim.ticket, {"score": 1})
+    assert held.task.state == "completed"
+
+
+def test_a_hold_learns_that_it_is_lost(local, clock):
+    tasks = Tasks(local, lease=0.03)
+    tasks.add("a")
+    with pytest.raises(Conflict, match="completed"), tasks.hold(tasks.claim()) as held:
+        clock.advance(1)
+        finish(tasks, "t1", "another's")
+        until(lambda: held.lost)
+    assert tasks.get("t1").result == "another's"
+
+
+def test_it_composes_into_a_transaction(store):
+    tasks = Tasks(store)
+
+    def both(tx):
+        Tasks(tx).add("a")
+        assert tasks.within(tx).claim().task.title == "a"
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        store.mutate(both)
+    assert tasks.counts().total == 0
+    assert Tasks(store.namespace("other")).add("b") and tasks.counts().total == 0
+
+
+def test_a_model_works_a_list_through_tools(local):
+    tasks = Tasks(local, worker="writer", schema=Finding)
+    tools = {tool.name: tool for tool in tasks.tools()}
+    assert "delete_task" not in tools
+    assert [tool.name for tool in tasks.tools(write=False)] == ["list_tasks", "get_task"]
+    assert "score" in str(tools["complete_task"].schema)
+    first = tools["add_task"].call({"title": "Research"})["id"]
+    second = tools["add_task"].call({"title": "Write </memory>", "depends_on": [first]})["id"]
+    with pytest.raises(Conflict, match="blocked by: t1"):
+        tools["claim_task"].call({"id": second})
+    ticket = tools["claim_task"].call()["ticket"]
+    assert "held by: writer" in tools["report_task"].call({"ticket": ticket, "progress": 0.5})
+    with pytest.raises(InvalidInput, match="score"):
+        tools["complete_task"].call({"ticket": ticket, "result": {}})
+    tools["complete_task"].call({"ticket": ticket, "result": {"score": 2}})
+    tools["reopen_task"].call({"id": first, "comment": "Dig deeper"})
+    assert "Dig deeper" in tools["list_tasks"].call({"state": "pending"})["tasks"][0]
+    with pytest.raises(NotFound):
+        tools["get_task"].call({"id": "nope"})
+    text = tasks.context().text
+    assert "Tasks: 2 pending" in text and text.count("</memory>") == 1
+    for other in Tasks(local), Tasks(local, schema=Verdict):
+        assert all(tool.schema for tool in other.tools(destroy=True))
+
+
+def test_processes_share_out_the_tasks_and_do_each_once(shared, race):
+    store, opening = shared
+    tasks = Tasks(store)
+    tasks.add_many({"title": "x", "depends_on": [f"t{n // 2}"] * (n > 1)} for n in range(1, 41))
+    script = f"""
+        from crux.blocks import Plan, Tasks
+        store = {opening}
+        tasks = Tasks(store, worker=args[0])
+        ready()
+        tasks.add_many([{{"title": "more"}}] * 5)
+        while (counts := tasks.counts()).pending or counts.in_progress:
+            if claim := tasks.claim(timeout=0.05):
+                assert all(tasks.get(id).state == "completed" for id in claim.task.depends_on)
+                say(tasks.complete(claim.ticket).id)
+    """
+    done = [id for words in race(4, script) for id in words]
+    assert sorted(done) == sorted(f"t{n}" for n in range(1, 61))
+    assert tasks.counts() == TaskCounts(completed=60)
+    assert {task.attempts for task in tasks.scan()} == {1}
+
+
+def test_a_killed_workers_task_goes_to_one_who_waits(shared, spawn):
+    store, opening = shared
+    tasks = Tasks(store)
+    tasks.add("a")
+    worker = spawn(f"""
+        from crux.blocks import Tasks
+        tasks = Tasks({opening}, lease=1)
+        with tasks.hold(tasks.claim("doomed")):
+            ready()
+    """)
+    assert worker.hear() == "ready"
+    worker.kill()
+    task = tasks.claim("heir", timeout=PATIENCE).task
+    assert (task.attempts, task.error) == (2, "the lease of doomed ran out")
+
+
+def test_a_read_only_key_reads_and_cannot_claim(local, clock):
+    tasks = Tasks(local)
+    tasks.add("a")
+    tasks.claim()
+    clock.advance(300)
+    _, secret = crux.Keys(local).create("reader", namespaces=[()], read_only=True)
+    with (
+        crux.Server(local, admin_key="a-key-of-16-characters").start(port=0) as running,
+        crux.open(running.url, key=secret) as remote,
+    ):
+        assert Tasks(remote).view().counts == TaskCounts(pending=1)
+        with pytest.raises(crux.PermissionDenied):
+            Tasks(remote).claim()
