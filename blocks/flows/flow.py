@@ -1,0 +1,247 @@
+"""A flow: the runs of one function, each under an id."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any, TypeAlias
+
+import msgspec
+
+from crux import Conflict, CruxStore, NotFound
+from crux.blocks import checks, leases
+from crux.blocks.block import Block
+from crux.blocks.context import STATE, Focus, Item, Section
+from crux.blocks.flows.journal import Journal, change, statuses, step_key
+from crux.blocks.flows.records import RunPage, RunStatus, Step
+from crux.blocks.flows.run import Run, called, check_function
+from crux.blocks.leases import Seconds
+from crux.blocks.tools import Tool, tool
+from crux.errors import shown
+from crux.twins import finish, threaded
+
+Function: TypeAlias = Callable[[Run], Any]
+Taken: TypeAlias = Run | RunStatus  # a run to go on with, or the status of one that is over
+
+
+class Flow(Block[RunPage]):
+    """A runner holds a run for `lease` seconds at a time, and renews that while it lives."""
+
+    kind = "flow"
+
+    def __init__(self, store: CruxStore, *, id: str = "default", lease: Seconds = 30) -> None:
+        super().__init__(store, id=id)
+        self.lease = leases.seconds(lease, "lease")
+
+    def run(
+        self, id: str, function: Function, input: Any = None, *, timeout: Seconds | None = 0
+    ) -> RunStatus:
+        """Start the run `id` or go on with it, until `function(run)` returns, raises or suspends.
+
+        If another runner holds it for longer than `timeout` seconds, raise Conflict.
+        """
+        taken = leases.wait_for(self.store, *self._taking(id, function, input), timeout)
+        return _drive(taken or _busy(id), function)
+
+    async def arun(
+        self, id: str, function: Function, input: Any = None, *, timeout: Seconds | None = 0
+    ) -> RunStatus:
+        taking = self._taking(id, function, input)
+        taken = await leases.await_for(self.store, *taking, timeout, _hand_back)
+        return await _adrive(taken or _busy(id), function)
+
+    def resume(self, function: Function, *, timeout: Seconds | None = 0) -> RunStatus | None:
+        """Go on with the run that has been ready or interrupted the longest.
+
+        It waits `timeout` seconds for one, or with None for ever, and then gives None.
+        """
+        check_function(function, "resume")
+        taken = leases.wait_for(self.store, self._take_due, _first_due, timeout)
+        return _drive(taken, function) if taken else None
+
+    async def aresume(self, function: Function, *, timeout: Seconds | None = 0) -> RunStatus | None:
+        check_function(function, "resume")
+        taken = await leases.await_for(self.store, self._take_due, _first_due, timeout, _hand_back)
+        return await _adrive(taken, function) if taken else None
+
+    def signal(self, id: str, name: str, payload: Any = None, *, key: str | None = None) -> bool:
+        """Queue a signal for a run, which need not have started. False if `key` was sent before."""
+        leases.label(name, "a signal's name")
+        if key is not None:
+            leases.label(key, "a signal's key")
+        plain = checks.metadata({"payload": payload}, "signal")["payload"]
+        return change(self.store, _id(id), lambda journal: journal.send(name, plain, key))
+
+    def cancel(self, id: str, reason: str | None = None) -> RunStatus:
+        """End a run for good. Its runner stops at its next step or wait."""
+        checks.optional_text(reason, "reason")
+
+        def cancel(journal: Journal) -> RunStatus:
+            if (status := journal.status) is None:
+                raise NotFound(f"there is no run {shown(id)}")
+            if status.state == "completed":
+                raise Conflict(f"run {shown(id)} is completed, so it cannot be cancelled")
+            if status.state == "cancelled":
+                return status
+            return journal.let_go(status, state="cancelled", error=reason)
+
+        return change(self.store, _id(id), cancel)
+
+    def delete(self, id: str) -> bool:
+        """Forget a run with its steps and signals, and say whether there was anything."""
+        return change(self.store, _id(id), Journal.delete)
+
+    def get(self, id: str) -> RunStatus | None:
+        return Journal(self.store, _id(id)).status
+
+    def steps(self, id: str, *, after: int = 0, limit: int | None = None) -> list[Step]:
+        """What a run has recorded, in order, from the number after `after`."""
+        first = checks.whole(after, "after", least=0) + 1
+        last = status.steps if (status := self.get(id)) else 0
+        numbers = range(first, last + 1)[: None if limit is None else checks.whole(limit, "limit")]
+        own = self.store.namespace(id)
+        pages = (numbers[at : at + 100] for at in range(0, len(numbers), 100))
+        docs = (doc for page in pages for doc in own.get_many(map(step_key, page)))
+        return [msgspec.convert(doc.value, Step) for doc in docs if doc]
+
+    def runs(self, *, ended: bool = True, limit: int = 100, cursor: str | None = None) -> RunPage:
+        """A page of runs, by id. Without `ended`, only those that have yet to end."""
+        prefix = "run/" if ended else "open/"
+
+        def read(tx: CruxStore) -> RunPage:
+            page = tx.list(prefix, limit=checks.whole(limit, "limit"), cursor=cursor)
+            ids = (doc.key.removeprefix(prefix) for doc in page.docs)
+            return RunPage(statuses(tx, ids), page.cursor)
+
+        return self.store.query(read)
+
+    def due(self, *, limit: int = 100) -> list[RunStatus]:
+        """The runs that `resume` would take up, in that order."""
+        checks.whole(limit, "limit")
+        return self.store.query(lambda tx: statuses(tx, islice(leases.lapsed(tx), limit)))
+
+    def view(self) -> RunPage:
+        return self.runs(ended=False)
+
+    def sections(self, focus: Focus) -> list[Section]:
+        runs = self.runs(ended=False, limit=20).runs
+        return [Section(self.name, [Item(_line(status), status) for status in runs], STATE)]
+
+    def all_tools(self) -> list[Tool]:
+        def list_runs(ended: bool = False, cursor: str | None = None) -> dict[str, Any]:
+            """List this workflow's runs, a line each. Pass the cursor back for more."""
+            page = self.runs(ended=ended, limit=50, cursor=cursor)
+            return {"runs": list(map(_line, page.runs)), "cursor": page.cursor}
+
+        def get_run(id: str) -> dict[str, Any]:
+            """Read a run's status, and the results of its last steps."""
+            if (status := self.get(id)) is None:
+                raise NotFound(f"there is no run {shown(id)}")
+            return {"status": status, "steps": self.steps(id, after=max(0, status.steps - 10))}
+
+        def signal_run(id: str, name: str, payload: Any = None) -> bool:
+            """Send a run a signal, such as one that it is waiting for."""
+            if self.get(id) is None:  # or a mistaken id would look like success
+                raise NotFound(f"there is no run {shown(id)}")
+            return self.signal(id, name, payload)
+
+        def cancel_run(id: str, reason: str) -> str:
+            """Stop a run for good."""
+            return _line(self.cancel(id, reason))
+
+        reads = tool(list_runs), tool(get_run)
+        return [*reads, tool(signal_run, "write"), tool(cancel_run, "destroy")]
+
+    asignal = threaded(signal)
+    acancel = threaded(cancel)
+    adelete = threaded(delete)
+    aget = threaded(get)
+    asteps = threaded(steps)
+    aruns = threaded(runs)
+    adue = threaded(due)
+
+    def _taking(
+        self, id: str, function: Function, input: Any
+    ) -> tuple[Callable[[], Taken | None], leases.Probe]:
+        check_function(function, "run")
+        plain = checks.metadata({"input": input}, "run")["input"]
+
+        def free(tx: CruxStore) -> object:
+            status = Journal(tx, id).status
+            return (status is None or status.state != "running") and (tx.get(f"run/{id}"),)
+
+        return partial(change, self.store, _id(id), partial(self._take, input=plain)), free
+
+    def _take_due(self) -> Taken | None:
+        def take(tx: CruxStore) -> Taken | None:
+            id = next(leases.lapsed(tx), None)
+            return None if id is None else self._take(Journal(tx, id))
+
+        return self.store.mutate(take)
+
+    def _take(self, journal: Journal, input: Any = None) -> Taken | None:
+        ticket = leases.new_ticket(journal.id)
+        status = journal.take(ticket, self.lease, input)
+        if status and status.state == "running":
+            return Run(self.store, status, ticket, self.lease)
+        return status
+
+
+def _drive(run: Taken, function: Function) -> RunStatus:
+    if not isinstance(run, Run):
+        return run
+    result, error = None, None
+    try:
+        run._begin()
+        result = function(run)
+        result = finish(result) if inspect.isawaitable(result) else result
+    except BaseException as raised:
+        error = raised
+    return _told(run._end(result, error))
+
+
+async def _adrive(run: Taken, function: Function) -> RunStatus:
+    if not isinstance(run, Run):
+        return run
+    result, error = None, None
+    try:
+        await leases.uncut(run._begin)
+        result = await called(function, run)
+    except BaseException as raised:
+        error = raised
+    return _told(await leases.uncut(partial(run._end, result, error)))
+
+
+def _told(outcome: RunStatus | BaseException) -> RunStatus:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
+def _hand_back(run: Taken) -> None:
+    if isinstance(run, Run):
+        run._end(None, BaseException())
+
+
+def _first_due(tx: CruxStore) -> object:
+    id = next(leases.lapsed(tx), None)
+    return id and tx.get(f"run/{id}")
+
+
+def _busy(id: str) -> Taken:
+    raise Conflict(f"run {shown(id)} is held by another runner; pass timeout= to wait for it")
+
+
+def _id(id: str) -> str:
+    return leases.label(id, "a run's id")
+
+
+def _line(status: RunStatus) -> str:
+    facts = {
+        "last step": status.last_step,
+        "waiting for": " or ".join(status.waiting_for),
+        "until": status.state == "suspended" and status.due_at and status.due_at.isoformat(),
+        "error": status.error,
+    }
+    told = "".join(f"; {name}: {fact}" for name, fact in facts.items() if fact)
+    return f"{status.id} [{status.state}] steps done: {status.steps}{told}"
