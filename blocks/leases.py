@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from msgspec.json import encode
@@ -192,16 +193,20 @@ async def uncut(work: Callable[[], R], undo: Callable[[Any], object] | None = No
     """Work on a thread. A cancelled caller waits it out, and gives what it got to `undo`."""
     import asyncio
 
-    working = asyncio.ensure_future(in_thread(work))
-    try:
-        return await asyncio.shield(working)
-    except asyncio.CancelledError:
+    working, cancelled = asyncio.ensure_future(in_thread(work)), None
+    while not working.done():  # a cancel scope, as in Starlette, cancels again at every await
         try:
-            if (result := await working) is not None and undo:
-                await in_thread(undo, result)
-        except CruxError as error:
-            log.warning("a cancelled call failed as well: %s", error)
-        raise
+            await asyncio.wait([working])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is None:
+        return working.result()
+    try:
+        if (result := working.result()) is not None and undo:
+            await uncut(partial(undo, result))
+    except CruxError as error:
+        log.warning("a cancelled call failed as well: %s", error)
+    raise cancelled
 
 
 def _countdown(timeout: Seconds | None) -> Callable[[], float | None]:

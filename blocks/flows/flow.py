@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from crux import Conflict, CruxStore, NotFound
+from crux import Conflict, CruxStore, LimitExceeded, NotFound
 from crux.blocks import checks, leases
 from crux.blocks.block import Block
 from crux.blocks.context import STATE, Focus, Item, Section
@@ -66,9 +66,9 @@ class Flow(Block[RunPage]):
 
     def signal(self, id: str, name: str, payload: Any = None, *, key: str | None = None) -> bool:
         """Queue a signal for a run, which need not have started. False if `key` was sent before."""
-        leases.label(name, "a signal's name")
+        leases.label(name, "signal name")
         if key is not None:
-            leases.label(key, "a signal's key")
+            leases.label(key, "signal key")
         plain = checks.metadata({"payload": payload}, "signal")["payload"]
         return change(self.store, _id(id), lambda journal: journal.send(name, plain, key))
 
@@ -89,7 +89,14 @@ class Flow(Block[RunPage]):
 
     def delete(self, id: str) -> bool:
         """Forget a run with its steps and signals, and say whether there was anything."""
-        return change(self.store, _id(id), Journal.delete)
+        try:
+            return change(self.store, _id(id), Journal.delete)
+        except LimitExceeded:  # too many for a transaction: end it first, so that none replays half
+            if (status := self.get(id)) and status.state != "completed":
+                self.cancel(id, "it is being deleted")
+            self.store.namespace(id).clear()
+            change(self.store, id, Journal.delete)
+            return True
 
     def get(self, id: str) -> RunStatus | None:
         return Journal(self.store, _id(id)).status
@@ -233,7 +240,7 @@ def _busy(id: str) -> Taken:
 
 
 def _id(id: str) -> str:
-    return leases.label(id, "a run's id")
+    return leases.label(id, "run id")
 
 
 def _line(status: RunStatus) -> str:

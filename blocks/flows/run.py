@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -20,6 +20,9 @@ from crux.blocks.tasks import results
 from crux.errors import shown
 from crux.schemas import Schema, schema_for
 from crux.twins import finish, in_thread
+
+if TYPE_CHECKING:
+    import asyncio
 
 _stepping: "ContextVar[Run | None]" = ContextVar("crux_stepping", default=None)
 
@@ -43,6 +46,7 @@ class Run:
         self._lock = threading.Lock()
         self._met: Counter[tuple[Kind, str]] = Counter()
         self._suspended: list[Wait] = []
+        self._under_way: set[asyncio.Event] = set()
 
     def step(
         self, name: str, function: Callable[..., Any], /, *args: Any, returns: Any = None, **kw: Any
@@ -63,9 +67,11 @@ class Run:
         schema = _prepared(name, function, returns)
         with self._in_step(name) as step:
             if step is None:
-                await self._acheck()
-                result = await called(function, *args, **kw)
-                step = await leases.uncut(partial(self._record, name, result, schema), self._keep)
+                with self._awaited():
+                    await self._acheck()
+                    result = await called(function, *args, **kw)
+                    record = partial(self._record, name, result, schema)
+                    step = await leases.uncut(record, self._keep)
         return schema.load(step.result) if schema else step.result
 
     def receive(
@@ -150,6 +156,18 @@ class Run:
         finally:
             _stepping.reset(token)
 
+    @contextmanager
+    def _awaited(self) -> Iterator[None]:
+        """Keeps the run from suspending, which would leave this step unable to record itself."""
+        import asyncio
+
+        self._under_way.add(over := asyncio.Event())
+        try:
+            yield
+        finally:
+            self._under_way.remove(over)
+            over.set()
+
     def _meet(self, kind: Kind, name: str) -> int:
         if self._suspended:
             raise _Suspend
@@ -173,7 +191,7 @@ class Run:
 
     def _for_signal(self, signal: str | Sequence[str], timeout: Seconds | None) -> Wait:
         names = signal if isinstance(signal, list | tuple) and signal else [signal]
-        signals = tuple(leases.label(name, "a signal's name") for name in names)
+        signals = tuple(leases.label(name, "signal name") for name in names)
         seconds = None if timeout is None else leases.seconds(timeout, "timeout", 0)
         return self._next_wait("signal", signals, seconds)
 
@@ -193,6 +211,8 @@ class Run:
         try:
             timeout = 0 if suspend else None
             step = step or await leases.await_for(*self._looking(wait), timeout, self._keep)
+            while not step and self._under_way:
+                await next(iter(self._under_way)).wait()
         except BaseException:  # cancelled: the next such wait takes its place, and its signal
             self._met[wait.kind, wait.name.rpartition("#")[0]] -= 1
             raise
@@ -240,7 +260,7 @@ def check_function(function: object, what: str) -> None:
 
 
 def _prepared(name: str, function: object, returns: Any) -> Schema | None:
-    check_function(function, f"step {shown(leases.label(name, 'a step name'))}")
+    check_function(function, f"step {shown(leases.label(name, 'step name'))}")
     return None if returns is None else schema_for(returns)
 
 

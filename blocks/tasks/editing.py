@@ -27,7 +27,7 @@ def _priority(value: object, name: str) -> int:
 def _ids(value: object, name: str) -> list[str]:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         raise InvalidInput(f"{name} must be a list of task ids, not {shown(value)}")
-    ids = list(dict.fromkeys(leases.label(id, f"an id in {name}") for id in value))
+    ids = list(dict.fromkeys(leases.label(id, f"task id in {name}") for id in value))
     if len(ids) > limits.TASK_DEPENDENCIES:
         raise LimitExceeded(f"a task depends on at most {limits.TASK_DEPENDENCIES:,} others")
     return ids

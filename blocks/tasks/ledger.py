@@ -47,7 +47,7 @@ class Ledger:
     def find(self, id: str) -> Task | None:
         """The task as it stands, which differs from what is stored if its lease has run out."""
         if not isinstance(id, str) or id not in self._stored:
-            self.load([leases.label(id, "a task's id")])
+            self.load([leases.label(id, "task id")])
         if id in self._changed:
             return self._changed[id]
         task = self._stored[id]

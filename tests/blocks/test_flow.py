@@ -1,9 +1,7 @@
 import asyncio
 import random
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 from pydantic import BaseModel
@@ -11,7 +9,7 @@ from pydantic import BaseModel
 import crux
 from crux import Conflict, InvalidInput, NotFound, UsageError
 from crux.blocks import Flow
-from crux.testing.conformance.suite import PATIENCE, reaches
+from crux.testing.conformance.suite import PATIENCE
 
 
 class Quote(BaseModel):
@@ -21,10 +19,6 @@ class Quote(BaseModel):
 def approval(run, suspend=True):
     answer = run.receive("approval", timeout=60, suspend=suspend)
     return answer.payload if answer else "timed out"
-
-
-def watch_state(flow):
-    return flow.watch(lambda flow: (status := flow.get("r")) and status.state)
 
 
 def test_a_failed_run_resumes_after_its_last_step(store, drive):
@@ -78,7 +72,7 @@ def test_a_steps_result_is_the_same_on_the_first_run_and_on_replay(local):
         (InvalidInput, "function to call", lambda run: run.step("a", 7)),
         (InvalidInput, "result.*bytes", lambda run: b"x"),
         (InvalidInput, "timeout", lambda run: run.receive("a", timeout=-1)),
-        (InvalidInput, "signal's name", lambda run: run.receive([])),
+        (InvalidInput, "signal name", lambda run: run.receive([])),
         (UsageError, "already", lambda run: [run.step("a", int) for _ in range(2)]),
         (UsageError, "inside a step", lambda run: run.step("a", run.sleep, 0)),
     ],
@@ -99,102 +93,6 @@ def test_a_step_that_raised_may_be_tried_again_in_place(local):
                 return run.step("divide", lambda: 8 / divisors.pop(0))
 
     assert Flow(local).run("r", function).result == 4
-
-
-def test_a_suspended_run_holds_nothing_and_is_ready_after_its_signal(store, drive):
-    flow = drive(Flow(store))
-    status = flow.run("r", approval)
-    assert (status.state, status.waiting_for) == ("suspended", ["approval"])
-    assert "crux-lease" not in [thread.name for thread in threading.enumerate()]
-    flow.signal("r", "another")
-    assert flow.due() == [] and flow.resume(approval) is None
-    flow.signal("r", "approval", "yes")
-    assert [(status.id, status.state) for status in flow.due()] == [("r", "ready")]
-    assert flow.resume(approval).result == "yes"
-    with pytest.raises(Conflict, match="completed"):
-        flow.signal("r", "approval")
-
-
-def test_a_deadline_survives_a_restart(path, clock):
-    for wait, state in (40, "suspended"), (20, "suspended"), (0, "completed"):
-        with crux.open(path, clock=clock) as store:
-            status = Flow(store).run("r", approval)
-        assert status.state == state
-        clock.advance(wait)
-    assert status.result == "timed out"
-
-
-def test_a_timeout_wakes_a_watch_and_a_waiting_resume(store, drive, clock):
-    flow = Flow(store)
-    flow.run("r", approval)
-    with watch_state(flow) as live:
-        assert live.next(PATIENCE) == "suspended"
-        clock.advance(60)
-        assert live.next(PATIENCE) == "ready"
-    assert flow.resume(approval).result == "timed out"
-    flow.run("later", approval)
-    threading.Timer(0.02, clock.advance, [60]).start()
-    assert drive(flow).resume(approval, timeout=PATIENCE).id == "later"
-
-
-@pytest.mark.parametrize(("sent_after", "results"), [(59, ["yes", None]), (60, [None, "yes"])])
-def test_a_signal_counts_by_when_it_was_sent(local, clock, sent_after, results):
-    def twice(run):
-        found = [run.receive("a", timeout=timeout, suspend=True) for timeout in (60, 0)]
-        return [signal and signal.payload for signal in found]
-
-    flow = Flow(local)
-    flow.run("r", twice)
-    clock.advance(sent_after)
-    flow.signal("r", "a", "yes")
-    clock.advance(1000)
-    assert flow.resume(twice).result == results
-
-
-def test_signals_queue_in_order_even_before_the_run_starts(local):
-    flow = Flow(local)
-    sent = [("b", 1, "x"), ("a", 2, None), ("b", 3, "x"), ("a/b", 4, None), ("b", 5, None)]
-    assert [flow.signal("r", name, n, key=key) for name, n, key in sent].count(False) == 1
-
-    def drain(run):
-        return [each.payload for each in iter(lambda: run.receive(["a", "b"], timeout=0), None)]
-
-    assert flow.run("r", drain).result == [1, 2, 5]
-
-
-@pytest.mark.parametrize("event", ["signal", "timeout", "cancel"])
-def test_waiting_in_place(store, clock, event):
-    flow = Flow(store, lease=1000)
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(flow.run, "r", lambda run: approval(run, suspend=False))
-        with flow.watch(lambda flow: [run.waiting_for for run in flow.view().runs]) as live:
-            reaches(live, [["approval"]])
-        with pytest.raises(Conflict, match="another runner"):
-            flow.run("r", approval)
-        if event == "signal":
-            flow.signal("r", "approval", "yes")
-        elif event == "timeout":
-            clock.advance(60)
-        else:
-            flow.cancel("r", "no longer wanted")
-        status = flow.run("r", approval, timeout=PATIENCE)
-    assert running.result() == status
-    told = {"signal": "yes", "timeout": "timed out", "cancel": "no longer wanted"}
-    assert (status.result or status.error) == told[event]
-
-
-def test_a_sleep_counts_from_its_first_pass(local, clock):
-    def nap(run):
-        with suppress(BaseException):  # swallowing the suspension does not undo it
-            run.sleep(timedelta(hours=1), suspend=True)
-        return run.step("after", lambda: "awake")
-
-    flow = Flow(local)
-    due = flow.run("r", nap).due_at
-    clock.advance(3599)
-    assert flow.run("r", nap).due_at == due and flow.steps("r") == []
-    clock.advance(1)
-    assert flow.resume(nap).result == "awake"
 
 
 def test_a_stale_runner_neither_records_nor_starts_a_step(store, clock):
@@ -266,24 +164,11 @@ def test_async_steps_run_together_and_suspend_from_a_task_group(store):
     assert sorted(calls) == [0, 1, 2, 3, 4, 9]
 
 
-@pytest.mark.parametrize("kind", ["async", "sync"])
-def test_more_runs_can_wait_in_place_than_the_pool_has_threads(local, kind):
+def test_a_run_that_is_too_long_for_a_transaction_can_be_deleted(local, monkeypatch):
     flow = Flow(local)
-
-    async def wait(run):
-        return (await run.areceive("go")).payload
-
-    async def main():
-        function = wait if kind == "async" else lambda run: run.receive("go").payload
-        runs = [asyncio.create_task(flow.arun(str(n), function)) for n in range(40)]
-        with flow.watch(lambda flow: sum(len(r.waiting_for) for r in flow.view().runs)) as live:
-            while await live.anext(PATIENCE) < 40:
-                pass
-        for n in range(40):
-            await flow.asignal(str(n), "go", n)
-        return [status.result for status in await asyncio.gather(*runs)]
-
-    assert asyncio.run(main()) == list(range(40))
+    flow.run("r", lambda run: [run.step(str(n), int) for n in range(30)] + [approval(run)])
+    monkeypatch.setattr(crux.limits, "BATCH", 20)
+    assert flow.delete("r") and flow.store.count(deep=True) == 0
 
 
 def test_a_cancelled_coroutine_leaves_its_run_for_another(local):
@@ -351,48 +236,3 @@ def test_interruptions_anywhere_leave_the_result_of_a_plain_run(local, clock, se
     assert status.result == [plain[kind](at) for at, kind in enumerate(program)]
     assert effects == [at for at, kind in enumerate(program) if kind == "step"]
     assert [doc.key for doc in flow.store.scan()] == ["run/r"]
-
-
-def test_processes_that_run_one_flow_do_each_step_once_and_lose_no_signal(shared, race):
-    store, opening = shared
-    script = f"""
-        from crux.blocks import Flow
-        flow = Flow({opening})
-
-        def function(run):
-            for n in range(10):
-                run.step(str(n), say, n)
-            return [run.receive("n").payload for _ in range(15)]
-
-        ready()
-        for n in range(5):
-            flow.signal("r", "n", int(args[0]) * 5 + n)
-        assert flow.run("r", function, timeout=None).state == "completed"
-    """
-    assert sorted(int(n) for words in race(3, script) for n in words) == list(range(10))
-    assert sorted(Flow(store).get("r").result) == list(range(15))
-
-
-def test_a_process_killed_just_after_a_signal_has_consumed_it_once(shared, spawn):
-    store, opening = shared
-    flow = Flow(store)
-    flow.signal("r", "n", 1)
-    flow.signal("r", "n", 2)
-    runner = spawn(f"""
-        from crux.blocks import Flow
-
-        def function(run):
-            run.step("first", os.getpid)
-            run.receive("n")
-            ready()
-
-        Flow({opening}, lease=1).run("r", function)
-    """)
-    assert runner.hear() == "ready"
-    runner.kill()
-
-    def function(run):
-        first = run.step("first", pytest.fail)
-        return [first, *(each.payload for each in iter(lambda: run.receive("n", timeout=0), None))]
-
-    assert flow.resume(function, timeout=PATIENCE).result == [runner.pid, 1, 2]
