@@ -10,11 +10,22 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import documents, interfaces, live, memory, report, scale, search, search_scale
+from benchmarks import (
+    documents,
+    interfaces,
+    live,
+    memory,
+    report,
+    scale,
+    search,
+    search_scale,
+    work,
+)
 from benchmarks.run import PEERS, Run
 
 TABLES = [documents.TABLE, live.TABLE, memory.TABLE, interfaces.TABLE, scale.TABLE]
 TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
+TABLES += [work.TABLE, work.INTERFACES]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -79,7 +79,7 @@ def _tasks(store: crux.CruxStore, size: int) -> Lap:
         expect((await timed("get", tasks, "get", id)).result, {"n": 1})
         tasks.delete(id)
         expect((await timed("counts", tasks, "counts")).total, size)
-        expect(len((await timed("page", tasks, "list", "completed", limit=2)).tasks), 2)
+        expect(len(await timed("page", tasks, "list", "completed", limit=2)), 2)
         expect("t1 [in_progress]" in (await timed("context", tasks, "context")).text, True)
 
     return lap

@@ -3,6 +3,9 @@
 from crux.blocks.blackboard import Authorship, Blackboard
 from crux.blocks.block import Block
 from crux.blocks.context import Context, Focus, Item, Section
+from crux.blocks.flows.flow import Flow
+from crux.blocks.flows.records import RunStatus, Signal, Step
+from crux.blocks.flows.run import Run
 from crux.blocks.listings import Listing
 from crux.blocks.memory.capture import Capture
 from crux.blocks.memory.composed import Memory
@@ -16,6 +19,13 @@ from crux.blocks.memory.models import ModelFailed, OpenAIModel
 from crux.blocks.memory.procedures import Procedure, Procedures
 from crux.blocks.memory.reflections import Reflection, Reflections
 from crux.blocks.memory.state import WorkingState
+from crux.blocks.streams.chunks import Output, StreamStatus
+from crux.blocks.streams.stream import Stream
+from crux.blocks.streams.writer import StreamWriter
+from crux.blocks.tasks.hold import Hold
+from crux.blocks.tasks.plan import Plan, Revision
+from crux.blocks.tasks.records import Claim, Review, Task, TaskBoard, TaskCounts
+from crux.blocks.tasks.tasks import Tasks
 from crux.blocks.tools import Tool, tool
 
 __all__ = [
@@ -23,15 +33,18 @@ __all__ = [
     "Blackboard",
     "Block",
     "Capture",
-    "Draft",
+    "Claim",
     "Context",
     "Conversation",
     "Decay",
+    "Draft",
     "Episode",
     "Episodes",
     "Fact",
     "Facts",
+    "Flow",
     "Focus",
+    "Hold",
     "Item",
     "KnowledgeBase",
     "Listing",
@@ -39,14 +52,29 @@ __all__ = [
     "ModelFailed",
     "OpenAIModel",
     "Outcome",
+    "Output",
     "Passage",
+    "Plan",
     "Procedure",
     "Procedures",
     "Proposal",
     "Reflection",
     "Reflections",
+    "Review",
+    "Revision",
+    "Run",
+    "RunStatus",
     "Section",
+    "Signal",
     "Source",
+    "Step",
+    "Stream",
+    "StreamStatus",
+    "StreamWriter",
+    "Task",
+    "TaskBoard",
+    "TaskCounts",
+    "Tasks",
     "Tool",
     "WorkingState",
     "tool",

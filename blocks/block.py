@@ -96,5 +96,8 @@ class Block(Generic[V]):
 
     acontext = threaded(context)
 
+    async def aview(self) -> V:
+        return await in_thread(self.view)
+
     async def aclear(self) -> int:
-        return await in_thread(self.clear)  # a subclass's own, if it has one
+        return await in_thread(self.clear)

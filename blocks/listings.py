@@ -19,6 +19,10 @@ class Listing(list[T]):
         self.cursor = cursor
 
 
+def wanted(limit: int | None) -> int:
+    return 2**62 if limit is None else checks.whole(limit, "limit")
+
+
 def listing(
     store: CruxStore,
     convert: Callable[[list[Doc]], list[T | None]],
@@ -27,16 +31,16 @@ def listing(
     **options: Any,
 ) -> Listing[T]:
     """Up to `limit` items, or all. `convert` gives None for a document that is not to be shown."""
-    wanted = 2**62 if limit is None else checks.whole(limit, "limit")
+    most = wanted(limit)
     found: Listing[T] = Listing([], cursor)
-    size = min(wanted, limits.PAGE)
+    size = min(most, limits.PAGE)
     while True:
         page = store.list(limit=size, cursor=found.cursor, **options)
         shown = [(at, item) for at, item in enumerate(convert(page.docs)) if item is not None]
-        if len(shown) > (room := wanted - len(found)):
+        if len(shown) > (room := most - len(found)):
             size = shown[room - 1][0] + 1  # again, for the cursor that stands after the last one
             continue
         found += [item for _, item in shown]
         found.cursor, size = page.cursor, _PAGE
-        if len(found) == wanted or page.cursor is None:
+        if len(found) == most or page.cursor is None:
             return found

@@ -1,5 +1,6 @@
 """A flow: the runs of one function, each under an id."""
 
+import builtins
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -8,14 +9,15 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from crux import Conflict, CruxStore, LimitExceeded, NotFound
+from crux import Conflict, CruxStore, Doc, LimitExceeded, NotFound
 from crux.blocks import checks, leases
 from crux.blocks.block import Block
 from crux.blocks.context import STATE, Focus, Item, Section
 from crux.blocks.flows.journal import Journal, change, statuses, step_key
-from crux.blocks.flows.records import RunPage, RunStatus, Step
+from crux.blocks.flows.records import RunStatus, Step
 from crux.blocks.flows.run import Run, called, check_function
 from crux.blocks.leases import Seconds
+from crux.blocks.listings import Listing, listing
 from crux.blocks.tools import Tool, tool
 from crux.errors import shown
 from crux.twins import finish, threaded
@@ -24,7 +26,7 @@ Function: TypeAlias = Callable[[Run], Any]
 Taken: TypeAlias = Run | RunStatus  # a run to go on with, or the status of one that is over
 
 
-class Flow(Block[RunPage]):
+class Flow(Block[list[RunStatus]]):
     """A runner holds a run for `lease` seconds at a time, and renews that while it lives."""
 
     kind = "flow"
@@ -111,34 +113,37 @@ class Flow(Block[RunPage]):
         docs = (doc for page in pages for doc in own.get_many(map(step_key, page)))
         return [msgspec.convert(doc.value, Step) for doc in docs if doc]
 
-    def runs(self, *, ended: bool = True, limit: int = 100, cursor: str | None = None) -> RunPage:
-        """A page of runs, by id. Without `ended`, only those that have yet to end."""
+    def list(
+        self, *, ended: bool = True, limit: int | None = None, cursor: str | None = None
+    ) -> Listing[RunStatus]:
+        """The runs, by id. Without `ended`, only those that have yet to end."""
         prefix = "run/" if ended else "open/"
 
-        def read(tx: CruxStore) -> RunPage:
-            page = tx.list(prefix, limit=checks.whole(limit, "limit"), cursor=cursor)
-            ids = (doc.key.removeprefix(prefix) for doc in page.docs)
-            return RunPage(statuses(tx, ids), page.cursor)
+        def read(tx: CruxStore) -> Listing[RunStatus]:
+            def convert(docs: list[Doc]) -> list[RunStatus | None]:
+                return [*statuses(tx, (doc.key.removeprefix(prefix) for doc in docs))]
+
+            return listing(tx, convert, limit, cursor, prefix=prefix)
 
         return self.store.query(read)
 
-    def due(self, *, limit: int = 100) -> list[RunStatus]:
+    def due(self, *, limit: int = 100) -> builtins.list[RunStatus]:
         """The runs that `resume` would take up, in that order."""
         checks.whole(limit, "limit")
         return self.store.query(lambda tx: statuses(tx, islice(leases.lapsed(tx), limit)))
 
-    def view(self) -> RunPage:
-        return self.runs(ended=False)
+    def view(self) -> builtins.list[RunStatus]:
+        return self.list(ended=False, limit=100)
 
-    def sections(self, focus: Focus) -> list[Section]:
-        runs = self.runs(ended=False, limit=20).runs
+    def sections(self, focus: Focus) -> builtins.list[Section]:
+        runs = self.list(ended=False, limit=20)
         return [Section(self.name, [Item(_line(status), status) for status in runs], STATE)]
 
-    def all_tools(self) -> list[Tool]:
+    def all_tools(self) -> builtins.list[Tool]:
         def list_runs(ended: bool = False, cursor: str | None = None) -> dict[str, Any]:
             """List this workflow's runs, a line each. Pass the cursor back for more."""
-            page = self.runs(ended=ended, limit=50, cursor=cursor)
-            return {"runs": list(map(_line, page.runs)), "cursor": page.cursor}
+            page = self.list(ended=ended, limit=50, cursor=cursor)
+            return {"runs": list(map(_line, page)), "cursor": page.cursor}
 
         def get_run(id: str) -> dict[str, Any]:
             """Read a run's status, and the results of its last steps."""
@@ -164,7 +169,7 @@ class Flow(Block[RunPage]):
     adelete = threaded(delete)
     aget = threaded(get)
     asteps = threaded(steps)
-    aruns = threaded(runs)
+    alist = threaded(list)
     adue = threaded(due)
 
     def _taking(

@@ -32,13 +32,6 @@ class RunStatus(Struct, frozen=True, kw_only=True):
     updated_at: datetime
 
 
-class RunPage(Struct, frozen=True):
-    """`cursor` leads to the next page, and is None at the end."""
-
-    runs: list[RunStatus]
-    cursor: str | None
-
-
 class Step(Struct, frozen=True):
     """Something that a run has done, and will not do again. They are numbered from 1."""
 

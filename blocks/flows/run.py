@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from crux import Conflict, CruxError, CruxStore, InvalidInput, UsageError
-from crux.blocks import leases
+from crux.blocks import leases, results
 from crux.blocks.flows.journal import Journal, Wait, change
 from crux.blocks.flows.records import Kind, RunStatus, Signal, Step
 from crux.blocks.leases import Seconds
-from crux.blocks.tasks import results
 from crux.errors import shown
 from crux.schemas import Schema, schema_for
 from crux.twins import finish, in_thread

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from crux import InvalidInput
+from crux.blocks.listings import Listing
 from crux.blocks.tasks.ledger import Ledger, id_in
-from crux.blocks.tasks.records import STATES, TaskBoard, TaskPage
+from crux.blocks.tasks.records import STATES, Task, TaskBoard
 from crux.errors import shown
 
 Entry = tuple[int, str, str]  # a task's number and id, and the store's cursor for its page
@@ -14,7 +15,7 @@ Entry = tuple[int, str, str]  # a task's number and id, and the store's cursor f
 
 def page(
     ledger: Ledger, state: str | None, assignee: str | None, limit: int, cursor: str | None
-) -> TaskPage:
+) -> Listing[Task]:
     """Tasks whose leases ran out are merged in, so a cursor is a number as well as the store's."""
     after, start = _parsed(cursor)
     lapsed = ledger.lapsed if state in ("pending", "in_progress", "failed") else []
@@ -30,15 +31,15 @@ def page(
     found = list(islice((entry for entry in entries if entry[0] > after), limit + 1))
     tasks = ledger.get_many(id for _, id, _ in found[:limit])
     if len(found) <= limit:
-        return TaskPage(tasks, None)
+        return Listing(tasks)
     start = next((place for _, _, place in reversed(found[:limit]) if place), start)
-    return TaskPage(tasks, f"{tasks[-1].number}.{start}")
+    return Listing(tasks, f"{tasks[-1].number}.{start}")
 
 
 def board(ledger: Ledger, each: int) -> TaskBoard:
     counts = ledger.counts()
     pages = [page(ledger, state, None, each, None) for state in STATES if getattr(counts, state)]
-    tasks = [task for found in pages for task in found.tasks]
+    tasks = [task for found in pages for task in found]
     return TaskBoard(counts, sorted(tasks, key=lambda task: task.number))
 
 

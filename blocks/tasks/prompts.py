@@ -51,7 +51,7 @@ def tools(tasks: "Tasks") -> list[Tool]:
     def list_tasks(state: State | None = None, cursor: str | None = None) -> dict[str, Any]:
         """List tasks in the order of adding, a line each. Pass the cursor back for more."""
         page = tasks.list(state, limit=50, cursor=cursor)
-        return {"tasks": list(map(line, page.tasks)), "cursor": page.cursor}
+        return {"tasks": list(map(line, page)), "cursor": page.cursor}
 
     def get_task(id: str) -> Task:
         """Read a task in full, with its description, result and reviews."""

@@ -82,13 +82,6 @@ class TaskCounts(Struct, frozen=True):
         return sum(getattr(self, state) for state in STATES)
 
 
-class TaskPage(Struct, frozen=True):
-    """`cursor` leads to the next page, and is None at the end."""
-
-    tasks: list[Task]
-    cursor: str | None
-
-
 class TaskBoard(Struct, frozen=True):
     """The counts, and the first tasks of each state, all in the order of adding."""
 

@@ -1,20 +1,21 @@
 """The task list."""
 
 import builtins
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from crux import CruxStore, InvalidInput, LimitExceeded, limits
-from crux.blocks import checks, leases
+from crux import CruxStore, InvalidInput
+from crux.blocks import checks, leases, results
 from crux.blocks.block import Block
 from crux.blocks.context import Focus, Section
 from crux.blocks.leases import Seconds
-from crux.blocks.tasks import editing, listing, prompts, results
+from crux.blocks.listings import Listing, wanted
+from crux.blocks.tasks import editing, listing, prompts
 from crux.blocks.tasks.claims import Wish
 from crux.blocks.tasks.hold import Hold
 from crux.blocks.tasks.ledger import Ledger, change, given_up
-from crux.blocks.tasks.records import STATES, Claim, State, Task, TaskBoard, TaskCounts, TaskPage
+from crux.blocks.tasks.records import STATES, Claim, State, Task, TaskBoard, TaskCounts
 from crux.blocks.tools import Tool
 from crux.errors import shown
 from crux.schemas import schema_for
@@ -201,38 +202,15 @@ class Tasks(Block[TaskBoard]):
         state: State | None = None,
         *,
         assignee: str | None = None,
-        limit: int = 100,
+        limit: int | None = None,
         cursor: str | None = None,
-    ) -> TaskPage:
-        """A page of tasks, in the order of adding."""
+    ) -> Listing[Task]:
+        """The tasks, in the order of adding."""
         if state is not None:
             checks.one_of(state, "state", STATES)
         checks.optional_text(assignee, "assignee")
-        if checks.whole(limit, "limit") > limits.PAGE:
-            raise LimitExceeded(
-                f"a page holds at most {limits.PAGE:,} tasks; scan() gives them all"
-            )
-        return self.store.query(lambda tx: listing.page(Ledger(tx), state, assignee, limit, cursor))
-
-    def scan(self, state: State | None = None, *, assignee: str | None = None) -> Iterator[Task]:
-        """Every task that `list` would page through."""
-        cursor = None
-        while True:
-            page = self.list(state, assignee=assignee, limit=1000, cursor=cursor)
-            yield from page.tasks
-            if (cursor := page.cursor) is None:
-                return
-
-    async def ascan(
-        self, state: State | None = None, *, assignee: str | None = None
-    ) -> AsyncIterator[Task]:
-        cursor = None
-        while True:
-            page = await self.alist(state, assignee=assignee, limit=1000, cursor=cursor)
-            for task in page.tasks:
-                yield task
-            if (cursor := page.cursor) is None:
-                return
+        most = wanted(limit)
+        return self.store.query(lambda tx: listing.page(Ledger(tx), state, assignee, most, cursor))
 
     def counts(self) -> TaskCounts:
         return self.store.query(lambda tx: Ledger(tx).counts())
@@ -263,7 +241,6 @@ class Tasks(Block[TaskBoard]):
     aget = threaded(get)
     alist = threaded(list)
     acounts = threaded(counts)
-    aview = threaded(view)
 
     def _wish(self, worker: str | None, id: str | None, filter: Any, lease: Any) -> Wish:
         if id is not None and filter is not None:

@@ -136,7 +136,7 @@ def test_cancelling_stops_a_run_at_its_next_step(local):
         run.step("a", started.append, "a")
 
     assert flow.run("r", function).state == flow.run("r", function).state == "cancelled"
-    assert not started and flow.view().runs == []
+    assert not started and flow.view() == []
     with pytest.raises(NotFound):
         flow.cancel("nope")
 
@@ -192,7 +192,7 @@ def test_listings_go_past_a_page_and_models_see_the_open_runs(local):
         flow.run(f"done{n}", lambda run: None)
     assert [step.result for step in flow.steps("long")] == list(range(250))
     assert len(flow.steps("long", limit=120)) == 120
-    assert [run.id for run in flow.runs(cursor=flow.runs(limit=3).cursor).runs] == ["long"]
+    assert [run.id for run in flow.list(cursor=flow.list(limit=3).cursor)] == ["long"]
     assert "long [suspended] steps done: 250; last step: s249; waiting for: approval" in (
         flow.context().text
     )

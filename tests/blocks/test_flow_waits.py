@@ -85,7 +85,7 @@ def test_waiting_in_place(store, clock, event):
     flow = Flow(store, lease=1000)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(flow.run, "r", lambda run: approval(run, suspend=False))
-        with flow.watch(lambda flow: [run.waiting_for for run in flow.view().runs]) as live:
+        with flow.watch(lambda flow: [run.waiting_for for run in flow.view()]) as live:
             reaches(live, [["approval"]])
         with pytest.raises(Conflict, match="another runner"):
             flow.run("r", approval)
@@ -141,7 +141,7 @@ def test_more_runs_can_wait_in_place_than_the_pool_has_threads(local, kind):
     async def main():
         function = wait if kind == "async" else lambda run: run.receive("go").payload
         runs = [asyncio.create_task(flow.arun(str(n), function)) for n in range(40)]
-        with flow.watch(lambda flow: sum(len(r.waiting_for) for r in flow.view().runs)) as live:
+        with flow.watch(lambda flow: sum(len(r.waiting_for) for r in flow.view())) as live:
             while await live.anext(PATIENCE) < 40:
                 pass
         for n in range(40):

@@ -178,26 +178,11 @@ def test_a_model_sees_the_end_of_the_text(local):
     assert tool.call({"offset": 12_000})["text"] == "the end"
 
 
-class CountingProxy(Proxy):
-    received = 0
-
-    def _pump(self, source, sink, replies):
-        class Counted:
-            shutdown = sink.shutdown
-
-            @staticmethod
-            def sendall(chunk):
-                self.received += len(chunk) if replies else 0
-                sink.sendall(chunk)
-
-        super()._pump(source, Counted, replies)
-
-
 @pytest.fixture
 def distant(local):
     """A client of `local`, and the proxy that it goes through."""
     with crux.Server(local, admin_key=KEY).start(port=0) as running:
-        proxy = CountingProxy(running.port)
+        proxy = Proxy(running.port)
         with crux.open(proxy.url, key=KEY) as remote:
             yield remote, proxy
         proxy.close()

@@ -46,7 +46,7 @@ def test_a_task_from_adding_to_review(store, drive):
         "mei",
         {"pages": 1},
     )
-    assert ids(tasks.scan("in_progress")) == [added.id]
+    assert ids(tasks.list("in_progress")) == [added.id]
 
 
 def test_a_dead_workers_task_is_pending_in_every_read_and_watch(store, clock):
@@ -63,8 +63,8 @@ def test_a_dead_workers_task_is_pending_in_every_read_and_watch(store, clock):
             reaches(one, state)
         assert seen.counts == tasks.counts() == TaskCounts(in_progress=1, **{state: 1})
         assert [task.state for task in seen.tasks] == [state, "in_progress"]
-        assert ids(tasks.list(state).tasks) == ["a"]
-        assert ids(tasks.list("in_progress").tasks) == ["b"]
+        assert ids(tasks.list(state)) == ["a"]
+        assert ids(tasks.list("in_progress")) == ["b"]
         assert f"a [{state}]" in tasks.context().text
         with pytest.raises(Conflict, match=state):
             tasks.complete(stale.ticket)
@@ -155,7 +155,7 @@ def test_cycles_and_unknown_dependencies_change_nothing(local):
         {"id": b, "title": b, "depends_on": list(a)}
         for a, b in zip(["", *"ab"], "abc", strict=True)
     )
-    before = list(tasks.scan())
+    before = tasks.list()
     ring = [{"id": a, "title": a, "depends_on": [b]} for a, b in ("xy", "yx")]
     for refused, cause in [
         (lambda: tasks.add_many(ring), "cycle"),
@@ -169,7 +169,7 @@ def test_cycles_and_unknown_dependencies_change_nothing(local):
             refused()
     with pytest.raises(Conflict, match="depend on 'a'"):
         tasks.delete("a")
-    assert list(tasks.scan()) == before
+    assert tasks.list() == before
     assert [tasks.delete(id) for id in "cbaa"] == [True, True, True, False]
     assert [doc.key for doc in tasks.store.scan()] == ["counts"]
 
@@ -237,7 +237,7 @@ def test_bad_input_is_named(local, call, cause):
     only = tasks.add("a")
     with pytest.raises(InvalidInput, match=cause):
         call(tasks)
-    assert list(tasks.scan()) == [only]
+    assert tasks.list() == [only]
 
 
 def test_no_listing_stops_at_the_first_page(local, clock):
@@ -248,8 +248,8 @@ def test_no_listing_stops_at_the_first_page(local, clock):
     assert tasks.counts() == TaskCounts(pending=1100, completed=1)
     local.mutate(lambda tx: [tasks.within(tx).claim(id=task.id) for task in added[::2]])
     clock.advance(300)
-    assert ids(tasks.scan()) == ids([root, *added])
-    assert ids(tasks.scan("pending")) == ids(added)
+    assert ids(tasks.list()) == ids([root, *added])
+    assert ids(tasks.list("pending")) == ids(added)
     assert tasks.claim().task.id == added[0].id
     assert tasks.counts() == TaskCounts(pending=1099, in_progress=1, completed=1)
 

@@ -136,7 +136,7 @@ class Game:
 
     def check(self):
         plain = list(self.model.values())
-        assert [(t.id, t.state, t.attempts, t.blocked_by) for t in self.tasks.scan()] == [
+        assert [(t.id, t.state, t.attempts, t.blocked_by) for t in self.tasks.list()] == [
             (t.id, t.state, t.attempts, self.blockers(t)) for t in plain
         ]
         blocked = sum(t.state == "pending" and bool(self.blockers(t)) for t in plain)
@@ -145,10 +145,10 @@ class Game:
         assignee, found, cursor = self.random.choice([None, None, "kim"]), [], None
         while True:
             page = self.tasks.list(state, assignee=assignee, limit=2, cursor=cursor)
-            found += [task.id for task in page.tasks]
+            found += [task.id for task in page]
             if (cursor := page.cursor) is None:
                 break
-            assert len(page.tasks) == 2
+            assert len(page) == 2
         assert found == [t.id for t in plain if t.state == state and assignee in (None, t.assignee)]
 
 

@@ -140,7 +140,7 @@ def test_processes_share_out_the_tasks_and_do_each_once(shared, race):
     done = [id for words in race(4, script) for id in words]
     assert sorted(done) == sorted(f"t{n}" for n in range(1, 61))
     assert tasks.counts() == TaskCounts(completed=60)
-    assert {task.attempts for task in tasks.scan()} == {1}
+    assert {task.attempts for task in tasks.list()} == {1}
 
 
 def test_a_killed_workers_task_goes_to_one_who_waits(shared, spawn):

@@ -15,6 +15,7 @@ class Proxy:
         self.muted = False
         self.pause = 0  # seconds after each chunk
         self.cuts = self.connections = 0
+        self.received = 0  # bytes, from the server
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"ws://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -62,6 +63,7 @@ class Proxy:
                     self.cut_on_request = None
                     return self.cut()
                 if not self.muted:
+                    self.received += len(chunk) * replies
                     sink.sendall(chunk)
                     time.sleep(self.pause)
             if not self.muted:
