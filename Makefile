@@ -17,8 +17,9 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m compileall -q crux transports  # as pip has done for the peers
-	.venv-bench/bin/python -m benchmarks $(ROWS) $(if $(TEXTS),--texts $(TEXTS))
+	.venv-bench/bin/python -m compileall -q crux blocks transports  # as pip has done for the peers
+	.venv-bench/bin/python -m benchmarks $(ROWS) $(if $(TEXTS),--texts $(TEXTS)) \
+		$(if $(CONVERSATIONS),--conversations $(CONVERSATIONS)) $(if $(PAIRS),--pairs $(PAIRS))
 
 clean:
 	rm -rf .venv .venv-bench .tools

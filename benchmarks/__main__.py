@@ -11,10 +11,12 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    blocks,
     documents,
     interfaces,
     live,
     memory,
+    recall,
     report,
     scale,
     search,
@@ -25,6 +27,7 @@ from benchmarks.run import PEERS, Run
 
 TABLES = [documents.TABLE, live.TABLE, memory.TABLE, interfaces.TABLE, scale.TABLE]
 TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
+TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
 TABLES += [work.TABLE, work.INTERFACES]
 SYSTEMS = ["crux", *PEERS]
 
@@ -45,6 +48,8 @@ def parse_arguments() -> argparse.Namespace:
     # /tmp is often in memory, where fsync is free.
     add("--dir", default="/var/tmp", help="a folder on the disk to measure (default: /var/tmp)")
     add("--texts", type=Path, help="for search: a gzip file of 101,000 different lines of text")
+    add("--conversations", type=Path, help="for recall: a JSON file in the form of LoCoMo's")
+    add("--pairs", type=Path, help='for the cache: JSON lines of {"a", "b", "same"}')
     add("--methods", action="store_true", help="print how each row is measured, and stop")
     arguments = parser.parse_args()
     if unknown := set(arguments.names).difference(names, *names.values()):
@@ -81,6 +86,8 @@ def main() -> int:
             arguments.rounds,
             arguments.only or SYSTEMS,
             arguments.texts,
+            arguments.conversations,
+            arguments.pairs,
         )
         for table, rows in chosen:
             if lines := [line for row in rows for line in run.measure(row)]:

@@ -16,7 +16,7 @@ from typing import TypeVar
 from benchmarks.figures import CRUX, Figures, Line, Unit
 
 PEERS = ["langgraph", "diskcache", "redis", "apsw", "postgresql", "triplit", "websockets"]
-PEERS += ["chroma", "lancedb", "sqlite-vec", "fts5"]
+PEERS += ["chroma", "lancedb", "sqlite-vec", "fts5", "gptcache"]
 
 T = TypeVar("T")
 
@@ -54,24 +54,28 @@ class Table:
         return [row for row in self.rows if everything or row.__name__ in names]
 
 
+@dataclass
 class Run:
-    def __init__(
-        self, scratch: Path, size: float, rounds: int, systems: Sequence[str], texts: Path | None
-    ) -> None:
-        self.texts = texts
-        self.scratch = scratch
-        self.size = size
-        self.rounds = rounds
-        self.systems = systems
+    """`texts`, `conversations` and `pairs` are the paths of data sets, where they were given."""
+
+    scratch: Path
+    size: float
+    rounds: int
+    systems: Sequence[str]
+    texts: Path | None
+    conversations: Path | None
+    pairs: Path | None
+
+    def __post_init__(self) -> None:
         self.failed = False
         self.notes: dict[str, None] = {}  # an ordered set
         self.versions: dict[str, str] = {}
         # A multiple of 5,000 gives every 1% group whole pages of 50.
         self.documents = 5_000 * self.scaled(20)
         self.subscribers = self.scaled(1_000)
-        self.seconds = max(0.03, 0.3 * min(size, 1))  # of one side's round
+        self.seconds = max(0.03, 0.3 * min(self.size, 1))  # of one side's round
         self._cleanup = ExitStack()
-        scratch.chmod(0o711)  # PostgreSQL refuses to run as root, so another user must get in
+        self.scratch.chmod(0o711)  # PostgreSQL refuses to run as root, so another user must get in
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.size))

@@ -1,53 +1,18 @@
 """Tasks, plans, flows and streams: each operation at two sizes, and through each interface."""
 
-import asyncio
-import inspect
 import itertools
-from collections.abc import Callable, Coroutine
-from contextlib import closing
-from functools import cache, partial
-from time import perf_counter
+from functools import partial
 from typing import Any
 
 import crux
-from benchmarks import servers
-from benchmarks.figures import CRUX, Line, Within, duration
-from benchmarks.run import Run, Table, Trial, expect
+from benchmarks.figures import Line
+from benchmarks.laps import Lap, Stopwatch, by_interface, fill, growth
+from benchmarks.run import Run, Table, expect
 from crux.blocks import Flow, Plan, Stream, Tasks
 
 DAY = 86_400
-LAPS = 40  # in a round
 STEPS = 10
 TOKENS = 1_000
-FEW, PAGEFUL = "10 items", "1,000 items"
-
-
-class Stopwatch:
-    """Times one of a lap's operations, by the method or by its twin. The rest go untimed."""
-
-    def __init__(self, work: str, twins: bool) -> None:
-        self.work, self.twins = work, twins
-        self.seconds, self.calls = 0.0, 0
-
-    async def __call__(self, work: str, target: Any, method: str, *args: Any, **kw: Any) -> Any:
-        call = getattr(target, f"a{method}" if self.twins else method)
-        started = perf_counter()
-        result = call(*args, **kw)
-        result = await result if inspect.isawaitable(result) else result
-        if work == self.work:
-            self.seconds += perf_counter() - started
-            self.calls += 1
-        return result
-
-
-Lap = Callable[[Stopwatch], Coroutine[Any, Any, None]]  # does each operation, and checks it
-Course = Callable[[crux.CruxStore, int], Lap]  # fills a store with so many items
-
-
-def _fill(store: crux.CruxStore, count: int, make: Callable[[crux.CruxStore, int], object]) -> None:
-    for first in range(0, count, 40):
-        numbers = range(first, min(first + 40, count))
-        store.mutate(lambda tx: [make(tx, number) for number in numbers])  # noqa: B023
 
 
 def _tasks(store: crux.CruxStore, size: int) -> Lap:
@@ -68,7 +33,7 @@ def _tasks(store: crux.CruxStore, size: int) -> Lap:
             }
             for n in range(first, min(first + 4_000, size))
         )
-    _fill(store, size, make)
+    fill(store, size, make)
 
     async def lap(timed: Stopwatch) -> None:
         id = (await timed("add", tasks, "add", "One more")).id
@@ -87,7 +52,7 @@ def _tasks(store: crux.CruxStore, size: int) -> Lap:
 
 def _plan(store: crux.CruxStore, size: int) -> Lap:
     steps = [f"Step {n}" for n in range(10)]
-    _fill(store, size, lambda tx, number: Plan(tx).set(f"Goal {number}", steps))
+    fill(store, size, lambda tx, number: Plan(tx).set(f"Goal {number}", steps))
     plan, versions = Plan(store), itertools.count(size + 1)
 
     async def lap(timed: Stopwatch) -> None:
@@ -103,7 +68,7 @@ def _approval(run: Any) -> Any:
 
 
 def _runs(store: crux.CruxStore, size: int) -> Lap:
-    _fill(store, size, lambda tx, n: Flow(tx).run(f"r{n}", id if n % 2 else _approval))
+    fill(store, size, lambda tx, n: Flow(tx).run(f"r{n}", id if n % 2 else _approval))
     flow = Flow(store)
 
     async def lap(timed: Stopwatch) -> None:
@@ -152,7 +117,7 @@ def _steps(store: crux.CruxStore, size: int) -> Lap:
 def _stream(store: crux.CruxStore, size: int) -> Lap:
     stream, chunk = Stream(store, lease=DAY), "twenty characters.. "
     ticket = stream.start()
-    _fill(store, size, lambda tx, _: stream.within(tx).append(ticket, chunk))
+    fill(store, size, lambda tx, _: stream.within(tx).append(ticket, chunk))
 
     async def lap(timed: Stopwatch) -> None:
         length = (await timed("append", stream, "append", ticket, chunk)).length
@@ -173,36 +138,6 @@ def _tokens(store: crux.CruxStore, size: int) -> Lap:
     return lap
 
 
-def _trial(lap: Lap, work: str, laps: int, twins: bool = False) -> Trial:
-    async def round() -> float:
-        timed = Stopwatch(work, twins)
-        for _ in range(laps):
-            await lap(timed)
-        return timed.seconds / timed.calls
-
-    return lambda: asyncio.run(round())
-
-
-def _on_file(run: Run) -> crux.CruxStore:
-    return run.enter(closing(crux.open(run.folder() / "store.db")))
-
-
-def _growth(run: Run, course: Course, name: str, works: list[str], laps: int = LAPS) -> list[Line]:
-    sizes = {CRUX: max(10, run.scaled(100_000)), FEW: 10, PAGEFUL: 1_000}
-
-    @cache
-    def filled(side: str) -> Lap:
-        return course(_on_file(run), sizes[side])
-
-    def line(work: str) -> Line:
-        # A context shows up to 20 tasks of a state, so with 10 in all it has less to show.
-        base = PAGEFUL if work == "context" else FEW
-        sides = {s: lambda s=s: _trial(filled(s), work, laps) for s in (CRUX, FEW, base)}
-        return duration(f"{name}: {work}", run.compare(sides), Within(2, base))
-
-    return list(map(line, works))
-
-
 _TASKS = ["add", "claim", "renew", "complete", "get", "counts", "page", "context"]
 _PLAN = ["set", "get"]
 _RUNS = ["start and suspend", "signal", "resume and complete", "get"]
@@ -215,27 +150,27 @@ def task_list(run: Run) -> list[Line]:
     A quarter each are held, completed, blocked and another's, all ahead of the one to be claimed.
     The page is of two. The context is held to that of 1,000 tasks, which shows as many.
     """
-    return _growth(run, _tasks, "tasks", _TASKS, laps=20)
+    return growth(run, _tasks, "tasks", _TASKS, laps=20)
 
 
 def plan_versions(run: Run) -> list[Line]:
     """A plan of ten steps, from 100,000 versions and from 10. Each `set` adds one."""
-    return _growth(run, _plan, "plan", _PLAN, laps=10)
+    return growth(run, _plan, "plan", _PLAN, laps=10)
 
 
 def flow_runs(run: Run) -> list[Line]:
     """One more run among 100,000 and among 10, half completed and half suspended with a timeout."""
-    return _growth(run, _runs, "flow", _RUNS)
+    return growth(run, _runs, "flow", _RUNS)
 
 
 def flow_steps(run: Run) -> list[Line]:
     """A new step in a run that has 100,000 and in one that has 10. The replay is not timed."""
-    return _growth(run, _steps, "flow", ["step"], laps=3)
+    return growth(run, _steps, "flow", ["step"], laps=3)
 
 
 def stream_chunks(run: Run) -> list[Line]:
     """A stream from 100,000 chunks of 20 characters and from 10. Its end is its last five."""
-    return _growth(run, _stream, "stream", _STREAM, laps=10)
+    return growth(run, _stream, "stream", _STREAM, laps=10)
 
 
 def work_interfaces(run: Run) -> list[Line]:
@@ -244,29 +179,10 @@ def work_interfaces(run: Run) -> list[Line]:
     A token is one `append` of a stream's writer, which stores them in the background.
     """
 
-    @cache
-    def opened(interface: str) -> crux.CruxStore:
-        if interface != "websocket":
-            return _on_file(run)
-        server = servers.crux(run)
-        return run.enter(closing(crux.open(server.url("ws"), key=server.secret)))
-
-    @cache
-    def filled(course: Course, interface: str) -> Lap:
-        return course(opened(interface).namespace(course.__name__), 100)
-
-    def side(course: Course, work: str, interface: str) -> Trial:
-        laps = 3 if course in (_steps, _tokens) else 15
-        return _trial(filled(course, interface), work, laps, twins=interface == "async")
-
-    def line(name: str, course: Course, work: str) -> Line:
-        sides = {way: partial(side, course, work, way) for way in ("sync", "async", "websocket")}
-        return duration(f"{name}: {work}", run.compare(sides, rounds=min(3, run.rounds)))
-
     courses = [("tasks", _tasks, _TASKS), ("plan", _plan, _PLAN), ("flow", _runs, _RUNS)]
     courses += [("flow", _steps, ["step"]), ("stream", _stream, _STREAM)]
     courses += [("stream", _tokens, ["token"])]
-    return [line(name, course, work) for name, course, works in courses for work in works]
+    return by_interface(run, courses, long=(_steps, _tokens))
 
 
 ROWS = [task_list, plan_versions, flow_runs, flow_steps, stream_chunks]
