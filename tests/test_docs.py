@@ -21,6 +21,7 @@ from crux.transports.server.http import STATUS
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
+    "assistant.py": "You told me: My dog is called Rex",
     "chat.py": "['planner: I have a plan.', 'planner: First, find sources.']",
     "counter.py": "{'count': 400}",
     "live_search.py": "lasagne",

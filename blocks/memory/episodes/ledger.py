@@ -23,6 +23,7 @@ from crux.blocks.memory.capture import Turn
 from crux.blocks.memory.decay import time_left
 from crux.blocks.memory.episodes import names
 from crux.blocks.memory.episodes.records import said_in
+from crux.blocks.memory.episodes.traits import traits_of
 
 TIMELINE = "timeline"
 CONVERSATIONS = "conversations"
@@ -121,7 +122,11 @@ def remove(tx: CruxStore, docs: Iterable[Doc]) -> list[str]:
 def _stored(turn: Turn, now: datetime) -> dict[str, Any]:
     value = {name: getattr(turn, name) for name in ("content", *_LISTED)}
     rare = {name: getattr(turn, name) for name in ("tool_calls", "tool_call_id", "importance")}
-    value |= {"at": (turn.at or now).isoformat(), "stamp": new_id()}
+    value |= {
+        "at": (turn.at or now).isoformat(),
+        "stamp": new_id(),
+        "traits": traits_of(turn.content),
+    }
     return value | {name: item for name, item in rare.items() if item}
 
 

@@ -52,6 +52,17 @@ def named_in(query: str, store: CruxStore) -> tuple[str, str | None]:
     return _WORD.sub(in_first_person, query), named[0]
 
 
+def tells_of(name: str, content: str) -> bool:
+    """ "Kim is away" tells of Kim, and "Thanks, Kim!" does not."""
+    return name in (text := content.casefold()) and bool(_statement(name).search(text))
+
+
+@lru_cache(maxsize=256)
+def _statement(name: str) -> re.Pattern[str]:
+    name = re.escape(name)
+    return re.compile(rf"{name}(?<!\w{name})(?<!, {name})(?:['’]s| (?:will|\w+s)\b)")
+
+
 @lru_cache(maxsize=4096)
 def _digest(name: str) -> str:
     """So that no name is left in the clear once its turns have gone."""

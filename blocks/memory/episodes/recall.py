@@ -1,15 +1,13 @@
 """One recall: the reads that gather candidates, and the choice among them."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from operator import itemgetter
 
 from crux import CruxStore, Doc, Hit, limits
 from crux.blocks import checks
 from crux.blocks.memory.decay import weight
-from crux.blocks.memory.episodes import dates, names, ranking
+from crux.blocks.memory.episodes import dates, names, ranking, traits
 from crux.blocks.memory.episodes.dates import Period
 from crux.blocks.memory.episodes.ledger import TIMELINE, key_of, place_of
 from crux.blocks.memory.episodes.ranking import Place
@@ -20,7 +18,7 @@ from crux.values import decode_object, encode_object
 
 _HITS = 40
 _TOPIC_CHARACTERS = 250  # of each recent turn
-_AROUND = -2, -1, 1, 2
+_FETCHED = 2  # neighbours, for each turn that is wanted
 
 
 class Recall:
@@ -120,13 +118,13 @@ class Recall:
         self, matches: dict[Place, float], left_out: set[Place]
     ) -> dict[Place, float]:
         """The scores that matches give to their turns, and to the likeliest around them."""
-        best = heapq.nlargest(self._limit + 5, matches, key=matches.__getitem__)
-        around = {(t, n + step) for t, n in best if n for step in _AROUND if n + step > 0}
-        around -= left_out | matches.keys()
-        questions = [p for p in matches if ranking.asks(self._turns[p][0].value["content"])]
-        scores = ranking.spread(matches, questions, around)
-        self._fetch(heapq.nlargest(3 * self._limit, sorted(around), key=scores.__getitem__))
-        return {place: score for place, score in scores.items() if place in self._turns}
+        turns = self._turns
+        best = sorted(matches, key=matches.__getitem__, reverse=True)[: self._limit + 5]
+        questions = {place for place in matches if turns[place][0].value["traits"] & traits.ASKS}
+        scores = ranking.spread(matches, questions, best)
+        around = [place for place in scores if place not in turns and place not in left_out]
+        self._fetch(sorted(around, key=scores.__getitem__, reverse=True)[: _FETCHED * self._limit])
+        return {place: score for place, score in scores.items() if place in turns}
 
     def _fetch(self, places: list[Place]) -> list[Place]:
         """Read the turns that are not yet known, and say which of them may be recalled."""
@@ -142,25 +140,21 @@ class Recall:
         return [place for place in places if place in self._turns]
 
     def _choose(self, scores: dict[Place, float], cues: ranking.Cues) -> list[Episode]:
-        turns, rough = self._turns, []
+        turns, ranked = self._turns, []
         for place, score in scores.items():
             doc, strength = turns[place]
-            worth = weight(strength) * (1 + doc.value.get("importance", 0) / 4)
-            rough.append(((score + cues.fit(doc.value)) * worth, worth, place))
-        # Reading a turn's text costs more than all the rest, and seldom lifts one from far down.
-        rough.sort(reverse=True)
-        exact = [
-            (score + cues.telling(turns[place][0].value, place[1]) * worth, place)
-            for score, worth, place in rough[: 3 * self._limit]
-        ]
-        taken: Counter[str] = Counter()
+            score += cues.score(doc.value, place[1])
+            if strength < 1 or "importance" in doc.value:
+                score *= weight(strength) * (1 + doc.value.get("importance", 0) / 4)
+            ranked.append((score, place))
+        taken: dict[str, int] = {}
         varied = []
-        for score, place in sorted(exact, reverse=True):
-            varied.append((score - ranking.REPEAT * min(taken[place[0]], 10), place))
-            taken[place[0]] += 1
+        for score, place in sorted(ranked, reverse=True)[: 3 * self._limit]:
+            taken[place[0]] = (before := taken.get(place[0], 0)) + 1
+            varied.append((score - ranking.REPEAT * min(before, 10), place))
         return [
             episode_in(*turns[place], round(max(score, 0) / ranking.BEST, 6))
-            for score, place in heapq.nlargest(self._limit, varied, key=itemgetter(0))
+            for score, place in sorted(varied, reverse=True)[: self._limit]
         ]
 
 
