@@ -29,7 +29,7 @@ TIME = 2.4
 
 LENGTH = 0.4  # in full from 200 characters
 SPECIFICS = 0.35
-OPENING = 0.3  # people open with their news
+OPENING = 0.3  # more for the length of a first turn, since people open with their news
 QUESTION = -0.3
 DATED = 0.1
 DATED_WHEN_ASKED = 1.0  # if the query asks when
@@ -87,9 +87,8 @@ class Cues:
 
     def score(self, turn: dict[str, Any], number: int) -> float:
         content = turn["content"]
-        score: float = self._by_traits[turn["traits"]] + LENGTH * min(len(content) / 200, 1)
-        if number == 1:
-            score += OPENING
+        size = min(len(content) / 200, 1)
+        score: float = self._by_traits[turn["traits"]] + size * (LENGTH + OPENING * (number == 1))
         if (name := self._speaker) and (
             (turn["speaker"] and names.first_name(turn["speaker"]) == name)
             or names.tells_of(name, content[:_READ])
