@@ -18,11 +18,17 @@ def _groups(text: str) -> dict[str, str]:
 # One of these shows that a prompt is English. In Spanish, "a" is no article to drop.
 TELLS = _words(
     "the what which who when where why how is are does did can could should would you your my "
-    "this that with from and to of for about between please"
+    "this that with from and to of for about between please define explain describe list show "
+    "write give tell find"
 )
 
 ASKING = _words("what which who whom whose when where why how")
 AUXILIARIES = _words("is are am was were do does did has have can could should would will")
+
+_LANGUAGE = (
+    "(english|french|spanish|german|italian|portuguese|dutch|russian|arabic|hindi|chinese|japanese"
+    "|korean|latin|greek|turkish|polish|swedish|hebrew)"
+)
 
 # Such a prompt is about its own wording, so all of its words count as they stand.
 ABOUT_WORDING = re.compile(
@@ -30,7 +36,8 @@ ABOUT_WORDING = re.compile(
     r"|palindrom|syllab|vowel|consonant|plural|singular|synonym|antonym|pronounc|capitali[sz]e"
     r"|uppercas|lowercas|regex|verbatim|echo\b|repeat\b|^(please )?(say|print|type|correct)\b"
     r"|(many|count|of)( the)? (words|letters|characters)\b|(do|to|can|would) (i |you )?say\b"
-    r"|(this|the) (sentence|string|text)\b)",
+    r"|(this|the) (sentence|string|text|word|term|phrase)\b|opposite of|word for"
+    rf"|{_LANGUAGE} for\b|^what.* in {_LANGUAGE}\W*$)",
     re.IGNORECASE,
 )
 
@@ -66,7 +73,7 @@ CONTRACTIONS = {
 }
 ENDINGS = {"n't": "not", "'re": "are", "'m": "am", "'ve": "have", "'ll": "will", "'s": "'s"}
 
-# In a question these add nothing. In an order they do: "delete a file", "delete the file".
+# One may be left out, but "the doctor" is not "a doctor".
 ARTICLES = _words("a an the")
 
 # After one of these, "a" is a name.
@@ -76,12 +83,12 @@ LABELLED = _words(
 )
 
 # A question may leave any of these out, but none stands for another.
-OPTIONAL = _words("is do that , . ? really actually exactly possibly basically truly simply")
+OPTIONAL = _words("is do that , . ? really actually possibly basically truly simply")
 BEFORE_VERBS = _words("to i you we can should not")
 
-# These join two nouns. They must agree, or be one of the pairs below.
+# These must agree, except that "of" may be left out, and each pair below counts as one.
 LINKS = _words("of in at on about for")
-LIKE_LINKS = {_words(pair) for pair in ["of", "of in", "of at", "of on", "in at", "on about"]}
+LIKE_LINKS = {_words(pair) for pair in ["of", "in at", "on about"]}
 
 # These are not more of what they would be without the "s".
 NOT_PLURALS = _words(

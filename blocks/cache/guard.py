@@ -17,6 +17,7 @@ from crux.blocks.cache.tokens import LITERAL, tokens
 _stem = Stemmer.Stemmer("english", 0).stemWord  # without its cache, threads can share it
 
 _BRITISH = re.compile(r"(?<=\w{4})is(?=(?:e[ds]?|ing|ation)$)")
+_VERB_ENDING = re.compile("(?:e|ing)$")
 _GRAMMAR = english.TELLS | english.ASKING | english.AUXILIARIES | english.LINKS | english.ARTICLES
 
 
@@ -35,7 +36,9 @@ class Reading:
         end = found.pop() if found[-1:] in (["?"], ["."]) else "."
         words, names = _lowered(found, code=bool(english.ABOUT_CODE.search(prompt)))
         words = [part for word in words for part in _expanded(word)]
-        if english.TELLS.isdisjoint(words) or english.ABOUT_WORDING.search(prompt):
+        self._words = words
+        self._names = names if prompt.lstrip()[:1].isupper() and not _is_titled(found) else None
+        if english.TELLS.isdisjoint(words) or _is_about_wording(prompt, words):
             self.terms = [*map(Term, found), Term(end)]
         elif _is_question(plain := rephrased(words)):
             self.terms = list(_question(plain, names))
@@ -49,6 +52,9 @@ class Reading:
 
     def matches(self, other: "Reading") -> bool:
         """Whether the two differ only in ways that leave the answer as it is."""
+        careful = None not in (self._names, other._names)
+        if careful and self._words == other._words and self._names != other._names:
+            return False  # a capital is all that differs, so it may be the point
         return len(self.terms) == len(other.terms) > 1 and all(map(_agree, self.terms, other.terms))
 
 
@@ -67,10 +73,11 @@ def _agree(a: Term, b: Term) -> bool:
 def _question(words: list[str], names: dict[str, str]) -> Iterator[Term]:
     links: tuple[str, ...] = ()
     extras: frozenset[str] = frozenset()
-    optional = english.OPTIONAL | ({"my", "our"} if words[:2] == ["how", "to"] else set())
+    general = words[:2] == ["how", "to"]  # it is done the same way to a car, the car and my car
     doing = False
     for before, word, after in _with_neighbours(words):
-        if _is_article(before, word, after):
+        article = _is_article(before, word, after)
+        if general and (article or word in ("my", "our")):
             continue
         text = _plain(word, before)
         # The first word says what is asked. A "do" that does not only help to ask is a verb.
@@ -78,7 +85,7 @@ def _question(words: list[str], names: dict[str, str]) -> Iterator[Term]:
         doing |= text == "do"
         if word in english.LINKS:
             links += (word,)
-        elif text in optional and not needed:
+        elif article or (text in english.OPTIONAL and not needed):
             extras |= {text}
         else:
             yield Term(text, names.get(word), links, extras)
@@ -104,7 +111,7 @@ def _with_neighbours(words: list[str]) -> Iterator[tuple[str, str, str]]:
 
 def _lowered(found: list[str], *, code: bool) -> tuple[list[str], dict[str, str]]:
     """The words in lower case, or as literals where case counts; and the spellings of names."""
-    titled = not any(token[0].islower() for token in found)
+    titled = _is_titled(found)
     words: list[str] = []
     names: dict[str, str] = {}
     for before, token, _ in _with_neighbours(found):
@@ -124,6 +131,10 @@ def _lowered(found: list[str], *, code: bool) -> tuple[list[str], dict[str, str]
     return words, names
 
 
+def _is_titled(found: list[str]) -> bool:
+    return not any(token[0].islower() for token in found)
+
+
 def _case_counts(name: str) -> bool:
     """As it does in getUser, mW, the US, The Who and Turkey."""
     low = name.lower()
@@ -138,6 +149,13 @@ def _expanded(word: str) -> list[str]:
         if word.endswith(ending) and word != ending and word[0] != LITERAL:
             return [word.removesuffix(ending), meaning]
     return [word]
+
+
+def _is_about_wording(prompt: str, words: list[str]) -> bool:
+    """One that has both "color" and "colour" evidently tells them apart."""
+    distinct = set(words) - _GRAMMAR - english.OPTIONAL
+    merged = {_plain(word, "") for word in distinct}
+    return len(merged) < len(distinct) or bool(english.ABOUT_WORDING.search(prompt))
 
 
 def _is_request(words: list[str]) -> bool:
@@ -162,8 +180,10 @@ def _plain(word: str, before: str) -> str:
     if word[0] == LITERAL:
         return word
     text = _synonym(english.IRREGULAR_PLURALS.get(word) or _singular(word))
-    if before == "to" and text.endswith(("e", "y", "ing")) and text not in english.OPTIONAL:
-        return str(_stem(text))
+    if before == "to" and (ending := _VERB_ENDING.search(text)):
+        stem = str(_stem(text))
+        if len(stem) >= ending.start() - 1:  # more than the ending would make "organize" "organ"
+            return re.sub("i$", "y", stem) if ending[0] == "ing" else stem
     return text
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from crux.blocks.cache.english import NUMBERS
+
 _BE = "(?:is|are|would be)"
 _ANYONE = "(?:i|we|one|someone|a person)"
 _MODAL = "(?:do|does|can|could|should|would|shall|might)"
@@ -12,22 +14,27 @@ _WAYS = "(?:ways?|methods?|steps|procedures?|process|techniques?|tips)"
 _ASKS = "(?:what|which|who|when|where|why|how)"
 _VIEWS = "(?:opinions?|views?|thoughts|take)"
 _STATES = "(?:feel|think|like|work|look|sound|seem|live|see|do|rate|view|compare|differ)"
+_CONDUCT = "(?:store|handle|process|protect|collect|use|share|charge|ship|deliver|verify|decide)"
 _BEST = r"(?:best|most \w+|\w{3,}est)"
 _DIFFERENCE = "what is difference between "
+# What a thing has. Flu symptoms are the symptoms of flu, but a wine glass is no glass of wine.
+_ASPECTS = "(?:symptom|price|population|history|advantage|benefit|cause|size|feature|ingredient)s?"
 # A few words that name one thing.
 _NAME = r"(?:(?!(?:and|or|vs|than|not|to|from|in|on|for|with|of|is|are|'s|[,.?]) )\S+ ){1,4}"
 
 
 def _either_order(match: re.Match[str]) -> str:
     before, first, joint, second = match.groups()
-    if re.search(r"\d", first + second):  # the difference between 3 and 5 has a sign
+    # The difference between 3 and 5 has a sign.
+    if re.search(r"\d", first + second) or NUMBERS.keys() & (first + second).split():
         return match[0]
     first, second = sorted([first, second], key=lambda name: re.sub("^(an?|the) ", "", name))
     return f"{before}{first}{joint}{second}"
 
 
 def _impersonal(match: re.Match[str]) -> str:
-    return "how to " + re.sub(r"\byou\b", "i", re.sub(r"\byour", "my", match[1]))
+    own = {"you": "i", "your": "my", "yourself": "myself"}
+    return "how to " + " ".join(own.get(word, word) for word in match[1].split(" "))
 
 
 # Applied in order, to a line of lower-case words that each end in a space.
@@ -44,6 +51,7 @@ _RULES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"(?<!how )to ({_NAME})from ({_NAME})$", r"from \2to \1"),
     (r"^which (?:ones? (?=is |are ))?", "what "),
     (rf"^(what|who) (is|are|was) ({_NAME})'s ({_NAME})$", r"\1 \2 \4of \3"),
+    (rf"^what (is|are) (?:the )?({_ASPECTS}) of (\w+) $", r"what \1 \3 \2 "),
     (rf"^what ({_NAME})(is|are) (?:the )?({_BEST}) (?=(?:for|to|in) |$)", r"what \2 \3 \1"),
     (rf"^how (?:do|does|is|are) ({_NAME}and {_NAME})differ(?:ent)? $", r"difference between \1"),
     (rf"^how (?:is|are) ({_NAME})different from ({_NAME})$", r"difference between \1and \2"),
@@ -58,20 +66,25 @@ _RULES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"^what {_MODAL} {_ANYONE} do (?:in order )?to ", "how to "),
     (rf"^how (?:{_MODAL} {_ANYONE}|{_ANYONE} {_MODAL}) (?!{_STATES} $)(?:go about )?", "how to "),
     (r"^where (?:do|can|could) (?:i|we|one|you) (?=find |buy |purchase |get )", "where to "),
-    # "How do you boil an egg?" asks how anyone does. "How do you know my name?" does not.
-    (rf"^how {_MODAL} you (?!.*\b(?:i|me|my|we|us|our)\b|{_STATES} )(\S+ \S.*)", _impersonal),
+    # "How do you boil an egg?" asks how anyone does. "How do you know my name?" asks the hearer.
+    (
+        rf"^how {_MODAL} you (?!.*\b(?:i|me|my|we|us|our)\b|{_STATES} |{_CONDUCT} )(\S+ \S.*)",
+        _impersonal,
+    ),
     (r"^how to (?:tell|find out) (?=if |whether )", "how to know "),
     (r"^how to become ", "how to be "),
     # Ways to ask anything else
     (r"^(?:how come|why is it that|what is the reason (?:why|that)) ", "why "),
     (r"^what is it that ", "what "),
+    (rf"^({_ASKS}) exactly ", r"\1 "),
+    (r"^(what is the weather) like ", r"\1 "),
     (
         rf"^what (?:{_BE} your {_VIEWS} (?:on|about|of)|do you think of) ",
         "what do you think about ",
     ),
     (r"^(?:(?:how|what) does it feel(?: like)?|how is it like) ", "what is it like "),
     (r"^(?:what is the definition of|what is meant by|define) ", "what is "),
-    (r"^what does (?:the (?:word|term|phrase) )?(.+ )mean $", r"what is the meaning of \1"),
+    (r"^what does (.+ )mean $", r"what is the meaning of \1"),
     (r"^(what|who) (is|are|was|were) (?:some of |some |a few of )", r"\1 \2 "),
     (r"^(what|who) are (?:the )?(?:good|top|great|greatest) ", r"\1 are best "),
     (r"^(?:is|are) there any ", "is there "),
@@ -95,6 +108,8 @@ _RULES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"({_BEST} (?:\S+ ){{1,3}})(?:in the world|on earth) $", r"\1"),
     (r"(?<=\S )in general $", ""),
     (rf"(?:[,.?] )?and (?={_ASKS} )", "? "),
+    (r"^(what is|who is) the (\w+ )$", r"\1 the-\2"),  # "What is time?" is another question
+    (r"(?<!\bi )am (?!i )", "a.m. "),
     (r"a (few|little) ", r"a-\1 "),  # "few" is its opposite
 ]
 _COMPILED = [(re.compile(rf"(?<![^ ])(?:{pattern})"), change) for pattern, change in _RULES]
@@ -104,4 +119,4 @@ def rephrased(words: list[str]) -> list[str]:
     line = " ".join(words) + " "
     for pattern, change in _COMPILED:
         line = pattern.sub(change, line)
-    return line.split(" ")[:-1]
+    return line.split(" ")[:-1] or words

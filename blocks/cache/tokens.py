@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-LITERAL = "\0"  # starts a literal; the store takes no text that holds it
+LITERAL = "\0"  # starts a literal; a prompt that holds one is never read
 
 # Quotations and code stand whole. So does all after a colon or the first line, since that is the
 # material that the prompt is about.
@@ -23,7 +23,7 @@ def tokens(prompt: str) -> list[str]:
     # Not NFKC, which would make x² of x2.
     for piece in _PIECE.finditer(unicodedata.normalize("NFC", prompt).translate(_QUOTES).strip()):
         if whole := piece["whole"]:
-            found.append(_literal('"' + whole.strip(whole[0]) if whole[0] in "\"'" else whole))
+            found.append(_literal(whole))
         elif ended := _ENDED.fullmatch(piece[0]):
             found += _words(ended[1]) + _mark(ended[2])
         elif piece[0] == "?" or (found and piece.string[piece.start() - 1] in "\"'`»"):

@@ -1,7 +1,7 @@
 """Near misses and rewordings. The pairs are model-labelled."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import crux
@@ -71,9 +71,15 @@ code | What does cd .. do? | What does cd . do?
 code | What is the User class for? | What is the user class for?
 code | What does `a  b` match? | What does `a b` match?
 code | Is user_id unique? | Is user_ids unique?
+code | What is "a" in C? | What is 'a' in C?
+code | How do you grep for "you"? | How do I grep for "i"?
+entity | what did I send to mary? | what did I send to marie?
+number in words | Difference between two and six? | Difference between six and two?
 case | Is Apple good for you? | Is apple good for you?
 case | Who is watching the US? | Who is watching us?
 case | Who founded The Who? | Who founded the WHO?
+case | How much is a Mustang? | How much is a mustang?
+pronoun | How do you store passwords? | How do I store passwords?
 pronoun | What is my name? | What is your name?
 pronoun | What did he say? | What did she say?
 pronoun | How do you know my name? | How do I know my name?
@@ -88,6 +94,13 @@ small word | What is a resistor? | What does a resistor do?
 small word | What do you like? | What are you like?
 small word | What is Hamlet? | What is Hamlet about?
 small word | What is TV? | What is on TV?
+small word | What is the time? | What is time?
+small word | Who is the doctor? | Who is a doctor?
+small word | What is the price of gold? | What is the price in gold?
+small word | Is exactly one answer right? | Is one answer right?
+small word | Is the shop open at nine am? | Is the shop open at nine?
+wording | What is the Spanish for cat? | What is the Spanish for cats?
+wording | Is color or colour right? | Is colour or colour right?
 wording | Translate the cats into French | Translate cats into French
 wording | How do you spell colour? | How do you spell color?
 wording | Is this right: he has a cat | Is this right: he have a cat
@@ -115,6 +128,9 @@ In Python, how do I sort a list? | How do I sort a list in Python?
 Find flights from London to Paris | Please find flights to Paris from London.
 Book a table for two people tonight | Book a table for 2 people tonight, please
 Where can I buy a cheap car? | Where do I purchase an inexpensive car?
+What are the symptoms of flu? | What are flu symptoms?
+List the open tickets | List open tickets
+What is the best app for studying Greek? | What is the best app to study Greek?
 What does entropy mean? | What is the meaning of entropy?
 ¿Dónde está la estación? | ¿Dónde está  la estación ?
 """
@@ -208,6 +224,7 @@ _pieces = "what is the a how do you please , . ? ! ' \" ` : 's n't to of and I A
 @given(
     st.lists(st.sampled_from([*_pieces.split(" "), " "]), min_size=1), st.sampled_from(["", " "])
 )
+@example(["in your opinion"], "")
 def test_any_text_can_be_read(pieces, joint):
     text = joint.join(pieces)
     assert Reading(text).gist == Reading(f" {text} ").gist
