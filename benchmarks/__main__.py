@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import (
     blocks,
+    cache,
     documents,
     interfaces,
     live,
@@ -28,7 +29,7 @@ from benchmarks.run import PEERS, Run
 TABLES = [documents.TABLE, live.TABLE, memory.TABLE, interfaces.TABLE, scale.TABLE]
 TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
 TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
-TABLES += [work.TABLE, work.INTERFACES]
+TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

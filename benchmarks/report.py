@@ -34,6 +34,8 @@ PACKAGES = [
     "chromadb",
     "lancedb",
     "sqlite-vec",
+    "gptcache",
+    "faiss-cpu",
 ]
 
 

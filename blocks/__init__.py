@@ -2,6 +2,7 @@
 
 from crux.blocks.blackboard import Authorship, Blackboard
 from crux.blocks.block import Block
+from crux.blocks.cache import CacheEntry, CacheHit, CachePage, CacheStats, SemanticCache
 from crux.blocks.context import Context, Focus, Item, Section
 from crux.blocks.flows.flow import Flow
 from crux.blocks.flows.records import RunStatus, Signal, Step
@@ -32,6 +33,10 @@ __all__ = [
     "Authorship",
     "Blackboard",
     "Block",
+    "CacheEntry",
+    "CacheHit",
+    "CachePage",
+    "CacheStats",
     "Capture",
     "Claim",
     "Context",
@@ -65,6 +70,7 @@ __all__ = [
     "Run",
     "RunStatus",
     "Section",
+    "SemanticCache",
     "Signal",
     "Source",
     "Step",
