@@ -128,10 +128,15 @@ class Blackboard(Block[S], Generic[S]):
     def compare_and_set(self, field: str, expected: Any, value: Any) -> bool:
         """Write a field only if it holds what is expected, and say whether it did."""
         [(name, wanted)] = self._form.changes({field: expected}, {}).items()
+        if isinstance(expected, set | frozenset):
+            wanted.sort(key=sort_bytes)
         changes = self._form.changes({field: value}, {})
 
         def swap(tx: CruxStore) -> bool:
-            if held := _same(self._value(tx, name, None), wanted):
+            value = self._value(tx, name, None)
+            if isinstance(expected, set | frozenset) and isinstance(value, list):
+                value = sorted(value, key=sort_bytes)
+            if held := _same(value, wanted):
                 self._put(tx, changes)
             return held
 
@@ -195,7 +200,7 @@ class Blackboard(Block[S], Generic[S]):
                 return []
             return [value] if condition(value) else []
 
-        checks.hook(condition, "condition")
+        checks.function(condition, "condition")
         return self.watch(check)
 
     def _needed(self, tx: CruxStore, name: str) -> Fields:

@@ -2,27 +2,24 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 from crux import CruxStore, InvalidInput, Watch
-from crux.blocks.context import MAX_TOKENS, Context, Counter, Focus, Section, estimate, render
-from crux.blocks.tools import Tool
+from crux.blocks.composable import Composable
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
-from crux.twins import in_thread, threaded
+from crux.twins import in_thread
 
 V = TypeVar("V")
 R = TypeVar("R")
 
 
-class Block(Generic[V]):
+class Block(Composable, Generic[V]):
     """Subclass it, name a `kind`, and keep documents in `self.store`.
 
     Making a block does no I/O, so it can be made anywhere, on a transaction's `tx` too. `id` tells
     two of a kind apart, and `embed` overrides the store's embedder.
     """
-
-    kind: ClassVar[str]
 
     def __init__(
         self, store: CruxStore, *, id: str = "default", embed: EmbedderSpec | None = None
@@ -37,33 +34,11 @@ class Block(Generic[V]):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id!r} in {self.store.path[:-1]!r}>"
 
-    @property
-    def name(self) -> str:
-        """What a prompt calls it."""
-        return self.kind if self.id == "default" else f"{self.kind}: {self.id}"
-
     def within(self, tx: CruxStore) -> Self:
-        """This block as part of a transaction, which must be on its namespace or one above."""
+        """This block as part of a transaction, of the same store."""
         joined = copy(self)
         joined.store = self.store.within(tx)
         return joined
-
-    def context(
-        self,
-        query: str | None = None,
-        *,
-        conversation: str | None = None,
-        max_tokens: int = MAX_TOKENS,
-        count: Counter = estimate,
-    ) -> Context:
-        """What a model should know of this block, as text of at most `max_tokens` by `count`."""
-        return render(self.sections(Focus(query, conversation)), max_tokens, count)
-
-    def tools(self, *, write: bool = True, destroy: bool = False) -> list[Tool]:
-        """What a model may call. Tools that remove or overwrite for good need `destroy=True`."""
-        allowed = {"read": True, "write": write, "destroy": write and destroy}
-        tools = [tool for tool in self.all_tools() if allowed[tool.effect]]
-        return tools if self.id == "default" else [tool.of(self.id) for tool in tools]
 
     @overload
     def watch(self) -> Watch[V]: ...
@@ -80,21 +55,9 @@ class Block(Generic[V]):
         """Delete everything in the block, and count the documents that went."""
         return self.store.clear()
 
-    # For a subclass to fill in
-
     def view(self) -> V:
         """What `watch()` shows."""
         return self.store.list().docs  # type: ignore[return-value]
-
-    def sections(self, focus: Focus) -> list[Section]:
-        """What `context()` chooses from."""
-        return []
-
-    def all_tools(self) -> list[Tool]:
-        """What `tools()` chooses from."""
-        return []
-
-    acontext = threaded(context)
 
     async def aview(self) -> V:
         return await in_thread(self.view)

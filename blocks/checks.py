@@ -69,11 +69,23 @@ def metadata(value: Mapping[str, Any] | None, name: str = "metadata") -> dict[st
     return {} if value is None else decode_object(encode_object(value, name))
 
 
-def hook(function: F | None, name: str) -> F | None:
+def function(given: F, name: str) -> F:
     """An async one is refused: its verdict would be a coroutine, which passes for a yes."""
-    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
-        raise InvalidInput(f"{name} must be a plain function, not {shown(function)}")
-    return function
+    if not callable(given) or inspect.iscoroutinefunction(given):
+        raise InvalidInput(f"{name} must be a plain function, not {shown(given)}")
+    return given
+
+
+def hook(given: F | None, name: str) -> F | None:
+    return None if given is None else function(given, name)
+
+
+def named(mapping: Mapping[str, T] | None, name: str) -> dict[str, T]:
+    if mapping is not None and not (
+        isinstance(mapping, Mapping) and all(isinstance(key, str) for key in mapping)
+    ):
+        raise InvalidInput(f"{name} must be a dict by name, not {shown(mapping)}")
+    return dict(mapping or {})
 
 
 def both(equal: dict[str, Any], filter: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

@@ -43,11 +43,18 @@ class Form(Generic[S]):
 
     def updated(self, stored: Fields, function: Callable[[S], Any]) -> Fields:
         """What a user's function makes of the stored fields, by its result or in place."""
+        checks.function(function, "the function of an update")
         result = function(value := self.load(deepcopy(stored)))
         if inspect.iscoroutine(result):
             result.close()
             raise UsageError("the function may run again, so it cannot be async")
-        return self._foreign(stored) | self.whole(value if result is None else result)
+        other = result is not None and result is not value
+        if other and value != self.load(stored) and self.whole(result) != self.whole(value):
+            raise UsageError(  # as with `lambda old: old.pop("a")`
+                "the function both changed its argument and returned something else; "
+                "return the whole new value, or None"
+            )
+        return self._replacing(stored, value if result is None else result)
 
     def checked(self, fields: Fields) -> Fields:
         """With defaults filled in, and values as the schema makes them."""
@@ -71,9 +78,8 @@ class Form(Generic[S]):
         """Whether a list's new items can be checked without the old ones."""
         return True
 
-    def _foreign(self, stored: Fields) -> Fields:
-        """The fields that another version of the schema wrote. They are not this one's to drop."""
-        return {}
+    def _replacing(self, stored: Fields, value: Any) -> Fields:
+        return self.whole(value)
 
     def _json(self, fields: Fields) -> Fields:
         return checks.metadata(fields, "value")
@@ -87,12 +93,15 @@ class _ModelForm(Form[S]):
         self._attributes = dict(zip(self._fields, model.model_fields, strict=True))
         self._required = [name for name, field in self._fields.items() if field.is_required()]
         self._open = model.model_config.get("extra") == "allow"
+        if excluded := [name for name, field in self._fields.items() if field.exclude]:
+            raise InvalidInput(f"{model.__name__}.{excluded[0]} is excluded, so it would be lost")
         rules = model.__pydantic_decorators__
         self.fields_stand_alone = not (
             self._required
             or rules.model_validators
             or rules.field_validators
             or model.__pydantic_post_init__
+            or any(hasattr(rule, "func") for f in self._fields.values() for rule in f.metadata)
             # A default such as a new id must be stored with the first write, to stay the same.
             or any(f.default_factory not in (None, list, dict, set) for f in self._fields.values())
         )
@@ -117,13 +126,19 @@ class _ModelForm(Form[S]):
 
     def whole(self, value: Any) -> Fields:
         if isinstance(value, self._model):  # checked all the same: assignment checks nothing
-            value = self._schema.dump(value)
+            value = self._dump(value)
         if not isinstance(value, Mapping):
             raise InvalidInput(f"expected a {self._schema.name} or a dict, not {shown(value)}")
         return self.checked(self.changes(value, {}))
 
     def checked(self, fields: Fields) -> Fields:
-        return self._schema.dump(self._schema.load(fields))  # type: ignore[no-any-return]
+        made = self._dump(self._schema.load(fields))
+        if made != fields:
+            try:
+                self._schema.load(made)
+            except InvalidInput:  # its serializers write what it cannot read; it read these
+                return fields
+        return made
 
     def load(self, fields: Fields) -> S:
         if self._required and not fields:
@@ -140,15 +155,32 @@ class _ModelForm(Form[S]):
         return self._schema.dump(self._model.model_construct())  # type: ignore[no-any-return]
 
     def shown(self, fields: Fields) -> Fields:
-        return {} if self._required and not fields else self.checked(fields)
+        return {} if self._required and not fields else self.defaults() | self.checked(fields)
 
     def takes_any_length(self, name: str) -> bool:
         field = self._fields.get(name)
         plain = field and not field.metadata and list in (t := field.annotation, get_origin(t))
         return self.fields_stand_alone and bool(plain)
 
-    def _foreign(self, stored: Fields) -> Fields:
-        return {} if self._open else {k: v for k, v in stored.items() if k not in self._fields}
+    def _replacing(self, stored: Fields, value: Any) -> Fields:
+        if isinstance(value, Mapping):  # it would be a surprise if the fields it leaves out went
+            return stored | self.checked(stored | self.changes(value, {}))
+        # Fields that another version of the schema wrote are not this one's to drop.
+        foreign = {k: v for k, v in stored.items() if not self._open and k not in self._fields}
+        return foreign | self.whole(value)
+
+    def _dump(self, instance: Any) -> Fields:
+        """Without untouched defaults, which need not pass the schema: `note: str = None`."""
+        fields, defaults, given = (
+            self._schema.dump(instance),
+            self.defaults(),
+            instance.model_fields_set,
+        )
+        return {
+            name: value
+            for name, value in fields.items()
+            if self._attributes.get(name, name) in given or defaults.get(name, ...) != value
+        }
 
     def _json(self, fields: Fields) -> Fields:
         return self._schema.soften(fields)  # type: ignore[no-any-return]

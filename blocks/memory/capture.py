@@ -58,7 +58,7 @@ def turn(
     calls = [
         checks.metadata(call, "tool call") for call in checks.listed(tool_calls or (), "tool_calls")
     ]
-    silent = content in (None, "") and (calls or tool_call_id)  # as tool calls and results may be
+    silent = _is_blank(content) and (calls or tool_call_id)  # as tool calls and results may be
     return Turn(
         "" if silent else checks.text(content, "content"),
         checks.optional_text(speaker, "speaker"),
@@ -88,15 +88,23 @@ def turns_in(records: Iterable[Mapping[str, Any]]) -> list[Turn]:
     return turns
 
 
-def from_message(message: Any, conversation: str | None) -> dict[str, Any]:
-    """A chat message as OpenAI's API has them, or a text that the user said."""
-    fields = (
+def from_message(message: Any, conversation: str | None) -> dict[str, Any] | None:
+    """A chat message as OpenAI's API has them, or a user's text. None if it says nothing."""
+    fields: dict[str, Any] = (
         {"content": message} if isinstance(message, str) else checks.metadata(message, "message")
     )
     if isinstance(parts := fields.get("content"), list):
         fields["content"] = "\n".join(map(_text_of, parts))
+    if _is_blank(fields.get("content")):
+        fields["content"] = fields.get("refusal")
+        if not any(map(fields.get, ("content", "tool_calls", "tool_call_id"))):
+            return None
     given = {name: fields[name] for name in Turn.__struct_fields__ if name in fields}
     return {"role": "user", "speaker": fields.get("name"), "conversation": conversation} | given
+
+
+def _is_blank(content: object) -> bool:
+    return content is None or (isinstance(content, str) and not content.strip())
 
 
 def _text_of(part: Any) -> str:

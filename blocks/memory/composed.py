@@ -25,7 +25,7 @@ class Memory:
         if not blocks or not all(isinstance(block, Block) for block in blocks):
             raise InvalidInput(f"Memory takes one or more blocks, not {shown(blocks)}")
         self.blocks = blocks
-        self._priorities = dict(priorities or {})
+        self._priorities = checks.named(priorities, "priorities")
         names = [block.name for block in blocks]
         for name, priority in self._priorities.items():
             checks.one_of(name, "a name in priorities", tuple(names))
@@ -37,7 +37,8 @@ class Memory:
         Episodes records them, and Facts, if it has a model, extracts from the user's.
         """
         messages = messages if isinstance(messages, list | tuple) else [messages]
-        taken = Capture(capture.turns_in(capture.from_message(m, conversation) for m in messages))
+        said = filter(None, (capture.from_message(each, conversation) for each in messages))
+        taken = Capture(capture.turns_in(said))
         # Episodes first, so that the others can name them as their sources.
         for block in sorted(self.blocks, key=lambda block: block.kind != "episodes"):
             try:

@@ -47,9 +47,18 @@ class Decay(Struct, frozen=True):
         if value.get("pinned"):
             return 1.0
         hours = max(now.timestamp() - value.get("accessed", doc.created_ms) / 1000, 0) / 3600
-        slowness = 1 + self.consolidation * value.get("recalls", 0)
-        slowness *= 1 + self.protection * value.get("importance", 0)
-        return float(value.get("strength", 1) * math.exp(-self.rate * hours / slowness))
+        return float(value.get("strength", 1) * math.exp(-self.rate * hours / self._slowness(doc)))
+
+    def seconds_left(self, doc: Doc, now: datetime) -> float:
+        """Until it has faded, if it is not recalled before."""
+        if doc.value.get("pinned") or not (self.rate and self.floor):
+            return math.inf
+        strength = max(self.strength(doc, now), self.floor)
+        return math.log(strength / self.floor) * self._slowness(doc) / self.rate * 3600
+
+    def _slowness(self, doc: Doc) -> float:
+        recalls, importance = doc.value.get("recalls", 0), doc.value.get("importance", 0)
+        return float((1 + self.consolidation * recalls) * (1 + self.protection * importance))
 
     def reinforced(self, doc: Doc, now: datetime) -> dict[str, Any]:
         return {

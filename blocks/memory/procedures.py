@@ -14,6 +14,7 @@ from crux.twins import threaded
 from crux.writes import Ttl
 
 _MATCHED = 5
+_NEAR = 0.3  # the cosine above which the local model's texts are on one subject
 
 # Keys start with one of these, so that a context need not read past the first kind.
 _ALWAYS, _WHEN = "always/", "when/"
@@ -58,7 +59,7 @@ class Procedures(Block[list[Procedure]]):
         def replace(tx: CruxStore) -> None:
             self.within(tx).delete(name)
             key = (_WHEN if when else _ALWAYS) + name
-            tx.set(key, procedure, ttl=ttl, text=when and [when, content])
+            tx.set(key, procedure, ttl=ttl, text=when)
 
         self.store.mutate(replace)
         return procedure
@@ -74,9 +75,12 @@ class Procedures(Block[list[Procedure]]):
         return listing(self.store, lambda docs: builtins.list(map(_procedure, docs)), limit, cursor)
 
     def recall(self, query: str, *, limit: int = _MATCHED) -> builtins.list[Procedure]:
-        """The best matches among those that have a `when`."""
-        hits = self.store.search(checks.query(query), limit=limit)
-        return [_procedure(hit, hit.score) for hit in hits]
+        """Those whose `when` shares a word with the query, or is near it in meaning."""
+        return [
+            _procedure(hit, hit.score)
+            for hit in self.store.search(checks.query(query), limit=limit, explain=True)
+            if (why := hit.explanation) and (why.bm25 or (why.cosine or 0) >= _NEAR)
+        ]
 
     def view(self) -> builtins.list[Procedure]:
         return self.list()

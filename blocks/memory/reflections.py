@@ -115,10 +115,10 @@ class Reflections(Block[list[Reflection]]):
         """Delete a reflection, or those of a source, and all that were made from them."""
 
         def delete(tx: CruxStore) -> int:
-            gone, due = set(), [id]
-            while due:
-                gone.add(source := due.pop())
-                due += {each.id for each in self.within(tx).list(source=source)} - gone
+            gone = {id}
+            for doc in tx.scan():  # oldest first, so a source comes before what is made from it
+                if not gone.isdisjoint(doc.value["sources"]):
+                    gone.add(doc.key)
             return tx.delete_many(gone)
 
         checks.text(id, "id")

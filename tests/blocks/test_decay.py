@@ -152,6 +152,15 @@ def test_a_pinned_turn_does_not_fade_and_a_conversation_takes_its_archive_with_i
     assert (strengths(episodes), episodes.archived()) == ({"kept": 1}, [])
 
 
+def test_a_summary_fades_with_its_turns(local, clock):
+    episodes = Episodes(local, decay=DECAY, budget=60)
+    episodes.record_many({"content": f"The code is {n}.", "conversation": "c"} for n in range(9))
+    clock.advance(29.9 * HOUR)
+    assert "code" in episodes.conversation("c").summary
+    clock.advance(0.1 * HOUR)
+    assert episodes.conversation("c").summary is episodes.summarize("c").summary is None
+
+
 @pytest.mark.parametrize("options", [{"rate": -1}, {"floor": 5}, {"prune": "drop"}, {"boost": "1"}])
 def test_a_bad_policy_is_named(options):
     with pytest.raises(InvalidInput, match=next(iter(options))):

@@ -120,6 +120,23 @@ def test_a_pinned_turn_outlives_its_conversation(store, drive, clock):
         episodes.pin(turns[4].id)
 
 
+def test_an_unpinned_turn_goes_with_its_conversation_again(local, clock):
+    episodes = Episodes(local, ttl=10)
+    turn = episodes.pin(episodes.record("Hello", conversation="c").id)
+    clock.advance(8)
+    episodes.pin(turn.id, False)
+    clock.advance(5)
+    assert (episodes.delete_conversation("c"), episodes.list()) == (1, [])
+
+
+def test_a_context_reaches_back_to_the_summary_however_short_the_turns(local):
+    episodes = Episodes(local)
+    episodes.record_many(
+        {"content": text, "conversation": "c"} for text in ["Order 8841"] + ["ok"] * 99
+    )
+    assert "8841" in episodes.context("go on", conversation="c").text
+
+
 def test_a_conversation_lasts_as_long_as_its_longest_lived_turn(local, clock):
     episodes = Episodes(local)
     episodes.record("long", conversation="c", ttl=100)

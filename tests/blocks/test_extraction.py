@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crux import InvalidInput, NotFound, UsageError
-from crux.blocks import Draft, Facts, ModelFailed
+from crux.blocks import Draft, Facts, Memory, ModelFailed
 
 
 def found(*facts):
@@ -31,7 +31,9 @@ def test_a_turn_gives_facts_and_a_report(store, drive, scripted):
         ("Likes tea",),
         ("Owns a yacht",),
     )
-    model = scripted(f"Here you are:\n```json\n{json.dumps(answer)}\n```")
+    model = scripted(
+        f"Here you are:\n```json\n{json.dumps(answer)}\n```", {"action": "supersede", "fact": 1}
+    )
     facts = drive(Facts(store, model=model))
     oslo = facts.add("Lives in Oslo", subject="kim", predicate="city")
     facts.add("Likes tea", subject="kim")
@@ -86,11 +88,33 @@ def test_no_model_can_retire_what_is_unrelated(local):
 
 @pytest.mark.parametrize(("action", "count"), [("add", 2), ("supersede", 1)])
 def test_an_extracted_predicate_alone_retires_nothing(local, scripted, action, count):
-    model = scripted(found(("Moved to Lima", "city")), {"action": action, "fact": 1})
+    model = scripted(found(("Brother lives in Lima", "city")), {"action": action, "fact": 1})
     facts = Facts(local, model=model)
     facts.add("Lives in Oslo", predicate="city")
     facts.extract("I moved to Lima")
     assert len(facts.list()) == count
+
+
+def test_the_facts_of_one_turn_do_not_retire_each_other(local, scripted):
+    facts = Facts(local, model=scripted(found(("Is a nurse", "job"), ("Teaches yoga", "job"))))
+    assert statuses(facts.extract("I am a nurse and teach yoga")) == ["added", "added"]
+
+
+@pytest.mark.parametrize("predicate", ["city", None])
+@pytest.mark.parametrize("review", [False, True])
+def test_a_captured_turn_gives_its_facts_its_time_and_its_ttl(
+    local, clock, scripted, predicate, review
+):
+    answers = found(("Lives in Oslo", predicate)), {"action": "supersede", "fact": 1}
+    facts = Facts(local, model=scripted(*answers), review=review)
+    lima = facts.add("Lives in Lima", predicate=predicate)
+    Memory(facts).capture({"content": "I live in Oslo", "at": "2019-01-01", "ttl": 60})
+    for proposal in facts.proposals():
+        assert "Lima" not in repr(proposal)
+        facts.approve(proposal.id)
+    assert (said(facts.as_of("2020-01-01")), facts.list()) == (["Lives in Oslo"], [lima])
+    clock.advance(60)
+    assert facts.history() == [lima]
 
 
 def test_hooks_see_every_draft_before_it_is_stored_or_shown(local, scripted):
@@ -126,7 +150,9 @@ def test_a_validator_that_forgets_to_answer_refuses_nothing_but_an_async_one_is_
 
 def test_under_review_drafts_wait_to_be_approved_edited_or_rejected(store, drive, scripted):
     answer = found(("Lives in Lima", "city"), ("Likes tee",), ("Is a spy",))
-    facts = drive(Facts(store, model=scripted(answer, answer), review=True))
+    facts = drive(
+        Facts(store, model=scripted(*[answer, {"action": "supersede", "fact": 1}] * 2), review=True)
+    )
     oslo = facts.add("Lives in Oslo", predicate="city")
     for _ in range(2):
         assert statuses(facts.extract("I live in Lima, like tee and spy")) == ["proposed"] * 3

@@ -39,7 +39,8 @@ def test_a_new_city_retires_the_old_one_and_nothing_else(store, drive, clock):
     ("predicate", "count"),
     [(one, 1) for one in ("city", "lives in", "worksAt", "home_address", "favourite colour")]
     + [(many, 2) for many in ("likes", "allergy", "allergies", "pet_name", "visited_city")]
-    + [(many, 2) for many in ("favorite_books", "diagnosis", "过敏", "capacity", None)],
+    + [(many, 2) for many in ("favorite_books", "diagnosis", "过敏", "capacity", None)]
+    + [(many, 2) for many in ("daughter_name", "plan", "diet", "project_deadline", "book_title")],
 )
 def test_only_what_is_known_to_have_one_value_is_superseded(local, predicate, count):
     facts = Facts(local)
@@ -66,8 +67,33 @@ def test_a_duplicate_gives_back_the_first(store):
     first = facts.add("Likes green tea", metadata={"n": 1})
     assert facts.add(" likes  GREEN tea. ", metadata={"n": 2}) == first
     different = ["Likes green tea?", "The code is aB3", "The code is Ab3", "Likes C", "Likes C++"]
-    assert len({facts.add(content).id for content in different}) == 5
+    different += [
+        "Has 10 MB",
+        "Has 10 Mb",
+        "In /data/Reports",
+        "In /data/reports",
+        "In /data/reports!",
+    ]
+    assert len({facts.add(content).id for content in different}) == 10
     assert facts.add("Likes green tea", subject="mei").id != first.id
+
+
+def test_a_fact_told_again_takes_the_higher_figures_and_a_single_value_s_new_case(local):
+    facts = Facts(local)
+    first = facts.add("It is sunshine", predicate="password", single=True, confidence=0.5)
+    again = facts.add("It is SUNSHINE", predicate="password", single=True, importance=1)
+    assert (again.id, again.content) == (first.id, "It is SUNSHINE")
+    assert (again.confidence, again.importance) == (1, 1)
+
+
+def test_an_important_fact_is_in_a_context_however_many_others_match(local):
+    facts = Facts(local)
+    nuts = facts.add("Allergic to nuts", importance=1)
+    for n in range(50):
+        facts.add(f"Ate dessert {n}")
+    assert "nuts" in facts.context("suggest a dessert", max_tokens=40).text
+    facts.update(nuts.id, importance=0)
+    assert "nuts" not in facts.context("suggest a dessert").text
 
 
 def test_eight_writers_add_one_sentence_through_a_slow_embedder(open_store):
@@ -153,6 +179,7 @@ def test_update_retire_and_delete(store, drive, clock):
         ({"metadata": {"a": {1, 2}}}, "metadata"),
         ({"ttl": 0}, "ttl"),
         ({"single": True}, "single"),
+        ({"single": 1, "predicate": "p"}, "single"),
         ({"at": "last May"}, "ISO 8601"),
         ({"at": "2999-01-01"}, "yet to come"),
     ],

@@ -108,6 +108,15 @@ def test_a_folder_gives_its_text_files_under_one_name_however_it_is_spelt(local,
     knowledge.ingest("docs", remove_missing=True)
     assert [source.name for source in knowledge.list()] == [*names[:2], "docs2/e.md"]
     assert knowledge.ingest("docs2", source="wiki")[0].name == "wiki/e.md"
+    (here / "docs2/e.md").unlink()
+    knowledge.ingest("docs2", remove_missing=True)
+    assert "docs2/e.md" not in [source.name for source in knowledge.list()]
+
+
+@pytest.mark.parametrize("front", ['---\n# note\n\n"a": 1\n---', "+++\n# note\na = 1\n+++"])
+def test_front_matter_is_no_heading_and_an_inline_image_no_text(front):
+    text = f"{front}\n## A\n\n![dot](data:image/png;base64,{'QUJD' * 2000})"
+    assert [chunk.headings for chunk in chunks_of(text, 900, markdown=True)] == [(), ("A",)]
 
 
 def test_what_cannot_be_ingested_is_refused(local, here):

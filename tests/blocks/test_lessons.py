@@ -26,6 +26,14 @@ def test_standing_instructions_apply_always_or_when_they_match(store, drive):
     assert [each.content for each in procedures.list()] == ["No refunds.", "Never guess a dose."]
 
 
+@pytest.mark.parametrize("embed", [None, "local"])
+def test_a_procedure_stays_out_of_a_context_that_is_about_something_else(local, embed):
+    procedures = Procedures(local, embed=embed)
+    procedures.set("refunds", "Ask for the order number.", when="a customer wants a refund")
+    assert procedures.context("Tell me the largest prime number").text == ""
+    assert bool(procedures.context("I would like my money back").text) == bool(embed)
+
+
 def test_a_model_changes_its_instructions_only_if_allowed(local):
     procedures = Procedures(local)
     assert [tool.effect for tool in procedures.tools()] == ["read"]

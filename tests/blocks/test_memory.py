@@ -65,6 +65,17 @@ def test_a_turn_is_captured_by_every_block_that_wants_it(store, drive, scripted)
     assert next(t for t in memory.tools() if t.name == "count_shouts").call() == 2
 
 
+def test_messages_that_say_little_cost_a_capture_no_turn(local):
+    messages = [
+        {"role": "assistant", "content": "\n\n", "tool_calls": [{"id": "1"}]},
+        {"role": "tool", "content": "\n", "tool_call_id": "1"},
+        {"role": "assistant", "content": None, "refusal": "No"},
+        {"role": "assistant", "content": ""},
+    ]
+    taken = Memory(Episodes(local)).capture(["Hi", *messages])
+    assert [turn.content for turn in taken.episodes] == ["Hi", "", "", "No"]
+
+
 def test_a_failing_model_costs_a_capture_no_turn(local, scripted):
     memory = Memory(Facts(local, model=scripted(OSError("down"))), episodes := Episodes(local))
     taken = memory.capture("I live in Oslo")

@@ -44,6 +44,21 @@ def test_the_named_speaker_comes_first(episodes, query, case):
     assert best(episodes, query.format(case("mei"))).startswith("Heat")
 
 
+def test_a_word_is_no_name_just_because_someone_has_it(episodes):
+    tell(episodes, "a", "Bill: Good morning to one and all, near and far")
+    tell(episodes, "b", "Kim: The bill was 40 euros")
+    assert best(episodes, "how much was the bill?") == "The bill was 40 euros"
+
+
+def test_an_assistant_s_long_turn_does_not_outrank_the_short_one_that_answers(episodes):
+    essay = "Last year, experts in Leeds found 12 ways to make compost. " * 5
+    turns = ("assistant", essay), ("user", "My passport expires soon"), ("assistant", essay)
+    episodes.record_many(
+        {"role": role, "content": text, "conversation": "c"} for role, text in turns
+    )
+    assert best(episodes, "when does my passport expire?") == "My passport expires soon"
+
+
 def test_what_is_told_of_someone_counts_as_theirs(episodes):
     tell(episodes, "a", "Mei: I am allergic to cats, sadly")
     tell(episodes, "b", "Mei: Kim is allergic to nuts, so leave them out")

@@ -1,10 +1,11 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, field_serializer, model_validator
 
 from crux import InvalidInput, NotFound, UsageError
-from crux.blocks import WorkingState
+from crux.blocks import Blackboard, WorkingState
 
 
 class Step(BaseModel):
@@ -70,6 +71,39 @@ def test_a_patch_is_checked_together_with_the_other_fields(local):
         state.patch(start=9)
 
 
+@pytest.mark.parametrize("kind", [WorkingState, Blackboard])
+def test_what_is_stored_can_always_be_read_back(local, kind):
+    def above_low(high, info):
+        assert high >= info.data["low"], "below low"
+        return high
+
+    class Odd(BaseModel):
+        note: str = None
+        day: date | None = None
+        low: int = 0
+        high: Annotated[int, AfterValidator(above_low)] = 0
+
+        @field_serializer("day")
+        def in_words(self, day):
+            return day and day.strftime("%d/%m/%Y")
+
+    block = kind(local, schema=Odd)
+    block.patch(high=5)
+    block.update(lambda old: setattr(old, "low", 1))
+    block.update(lambda old: {"day": date(2026, 5, 8)})
+    with pytest.raises(InvalidInput, match="below low"):
+        block.patch(low=50)
+    assert block.get() == Odd(day=date(2026, 5, 8), low=1, high=5)
+
+
+def test_a_schema_with_a_field_that_would_be_lost_is_refused(local):
+    class Lossy(BaseModel):
+        token: str = Field("", exclude=True)
+
+    with pytest.raises(InvalidInput, match=r"Lossy\.token"):
+        WorkingState(local, schema=Lossy)
+
+
 def test_fields_of_a_newer_schema_survive_an_older_one(local):
     class Newer(State):
         owner: str = ""
@@ -86,7 +120,9 @@ def test_without_a_schema_any_object_will_do(local, clock):
     with pytest.raises(InvalidInput, match="nan"):
         state.patch(a=float("nan"))
     with pytest.raises(UsageError, match="async"):
-        state.update(state.aset)
+        state.update(lambda old: state.aset(old))
+    with pytest.raises(UsageError, match="both changed"):
+        state.update(lambda old: old.setdefault("c", {}))
     clock.advance(60)
     assert state.get() == {}
 

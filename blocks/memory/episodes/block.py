@@ -23,7 +23,7 @@ from crux.writes import Ttl
 
 _RECORDED_AT_ONCE = 10_000
 _TOPIC_TURNS = 4
-_RECENT_IN_CONTEXT = 40
+_MOST_IN_CONTEXT = 2000  # turns since a summary, for a block that makes none
 
 
 class Episodes(Conversations):
@@ -125,7 +125,9 @@ class Episodes(Conversations):
     def sections(self, focus: Focus) -> builtins.list[Section]:
         sections, recent = [], []
         if talk := focus.conversation and self.conversation(focus.conversation):
-            recent = self.recent(talk.id, limit=_RECENT_IN_CONTEXT)
+            recent = self.recent(
+                talk.id, limit=min(talk.turns - talk.summarized + 1, _MOST_IN_CONTEXT)
+            )
             fresh = [turn for turn in recent if ledger.place_of(turn.id)[1] > talk.summarized]
             summary = [Item(talk.summary, talk)] if talk.summary else []
             sections.append(Section(f"{self.name}: earlier in this conversation", summary))
@@ -167,7 +169,7 @@ class Episodes(Conversations):
             records |= touched
         for id, record in records.items():
             if self._budget and record["unsummarized"] > self._budget:
-                rolling.roll(self.store, id, self._budget, self._model)
+                rolling.roll(self.store, id, self._budget, self._model, self._decay)
         return list(map(episode_in, docs))
 
     def _recall(

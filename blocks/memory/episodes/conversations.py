@@ -71,7 +71,7 @@ class Conversations(Fading[Episode]):
 
     def summarize(self, conversation: str) -> Conversation | None:
         """Bring the summary up to date now. `record` does so whenever the budget is passed."""
-        rolling.roll(self.store, conversation, self._budget or 2000, self._model)
+        rolling.roll(self.store, conversation, self._budget or 2000, self._model, self._decay)
         return self.conversation(conversation)
 
     def pin(self, id: str, pinned: bool = True) -> Episode:

@@ -29,6 +29,7 @@ TIMELINE = "timeline"
 CONVERSATIONS = "conversations"
 SUMMARIES = "summaries"
 
+_LABEL_TOKENS = 8  # of a turn's date and speaker, in a context
 _LISTED = "at", "speaker", "role", "conversation", "metadata"
 
 
@@ -43,7 +44,7 @@ def place_of(key: str) -> tuple[str, int]:
 
 
 def tokens_in(value: dict[str, Any]) -> int:
-    return estimate(said_in(value["content"], value.get("tool_calls", [])))
+    return estimate(said_in(value["content"], value.get("tool_calls", []))) + _LABEL_TOKENS
 
 
 def new_conversation() -> dict[str, Any]:
@@ -91,6 +92,10 @@ def put(tx: CruxStore, entries: Sequence[tuple[str, dict[str, Any], float | None
 def pin(tx: CruxStore, doc: Doc, pinned: bool, ttl: float | None) -> Doc:
     tx.namespace(TIMELINE).write([Touch(_time_key(doc.value), ttl)])
     tx.touch(doc.key, ttl)
+    conversations, id = tx.namespace(CONVERSATIONS), doc.value["conversation"]
+    if not pinned and id and (record := conversations.get(id)):
+        left = time_left(record, tx.now())
+        conversations.touch(id, left and ttl and max(left, ttl))
     # While it is pinned it has full strength, so it goes on from there.
     fresh = {"strength": 1, "accessed": round(tx.now().timestamp() * 1000)}
     return tx.patch(doc.key, {"pinned": pinned, **fresh})

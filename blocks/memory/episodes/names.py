@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import islice
 
 from crux import CruxStore, Set
 from crux.blocks.ids import digest
@@ -10,6 +11,7 @@ from crux.search.terms import STOP_WORDS
 
 _SPEAKERS = "speakers"
 _WORD = re.compile(r"(\w+)(['’]s\b)?")
+_NOUN = re.compile(r"\b(?:an?|the|my|our|your|his|her|their|this|that) +$", re.I)  # "the bill"
 _ROLES = {"agent", "ai", "assistant", "bot", "customer", "human", "model", "system", "tool", "user"}
 _TITLES = {"dr", "mr", "mrs", "ms", "prof", "the"}
 _LOOKED_UP = 60  # words of a query
@@ -32,24 +34,26 @@ def named_in(query: str, store: CruxStore) -> tuple[str, str | None]:
 
     A name would otherwise match every "Thanks, Kim!", and draw the query's vector to those.
     """
-    words = [word for word, _ in _WORD.findall(query)[:_LOOKED_UP]]
-    # "Will" is a name only with its capital, and not where any word would have one.
+    words = list(islice(_WORD.finditer(query), _LOOKED_UP))
+    telling = [word for word in words if word[1].casefold() not in STOP_WORDS or _is_name(word)]
     wanted = [
-        word.casefold()
-        for at, word in enumerate(words)
-        if word.casefold() not in STOP_WORDS or (at and word.istitle() and len(word) > 1)
+        word
+        for word in telling
+        if _is_name(word) or not _NOUN.search(query, max(word.start() - 8, 0), word.start())
     ]
-    known = store.namespace(_SPEAKERS).get_many(map(_digest, wanted)) if wanted else []
-    named = [word for word, doc in zip(wanted, known, strict=True) if doc]
-    if not named or len(named) == len(
-        wanted
-    ):  # as in "who is Kim?", where the name is all there is
-        return query, named[0] if named else None
+    digests = [_digest(word[1].casefold()) for word in wanted]
+    known = store.namespace(_SPEAKERS).get_many(digests) if digests else []
+    if not (named := [word for word, doc in zip(wanted, known, strict=True) if doc]):
+        return query, None
+    if len(named) < len(telling):  # not in "who is Kim?", where the name is all there is
+        for word in reversed(named):
+            query = query[: word.start()] + ("my" if word[2] else "I") + query[word.end() :]
+    return query, named[0][1].casefold()
 
-    def in_first_person(match: re.Match[str]) -> str:
-        return ("my" if match[2] else "I") if match[1].casefold() in named else match[0]
 
-    return _WORD.sub(in_first_person, query), named[0]
+def _is_name(word: re.Match[str]) -> bool:
+    """By its capital, where not any word would have one: as "Will" is, and "the Bill"."""
+    return word.start() > 0 and len(word[1]) > 1 and word[1].istitle()
 
 
 def tells_of(name: str, content: str) -> bool:

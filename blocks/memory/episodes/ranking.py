@@ -39,6 +39,7 @@ BEST = 1 + MATCHED + TOPIC + CONVERSATION + SPEAKER + LENGTH + SPECIFICS + OPENI
 
 _ASKS_WHEN = re.compile(r"\W*(when|how long|(what|which) (day|date|month|year))\b", re.IGNORECASE)
 _READ = 1000  # characters of a turn in which a name is looked for
+_MACHINES = "assistant", "system", "tool"
 _STEPS = tuple(SHARES.items())
 
 
@@ -89,6 +90,8 @@ class Cues:
         content = turn["content"]
         size = min(len(content) / 200, 1)
         score: float = self._by_traits[turn["traits"]] + size * (LENGTH + OPENING * (number == 1))
+        if turn["role"] in _MACHINES:  # theirs are long and full of names, whatever they tell
+            score = min(score, 0)
         if (name := self._speaker) and (
             (turn["speaker"] and names.first_name(turn["speaker"]) == name)
             or names.tells_of(name, content[:_READ])

@@ -1,11 +1,12 @@
 """A conversation's rolling summary. It never outlasts a turn that it was made from."""
 
 import logging
+import math
 from itertools import takewhile
 
-from crux import CruxStore, Doc
+from crux import CruxStore, Doc, limits
 from crux.blocks.memory import models, summaries
-from crux.blocks.memory.decay import time_left
+from crux.blocks.memory.decay import Decay, time_left
 from crux.blocks.memory.episodes.ledger import CONVERSATIONS, SUMMARIES, place_of, tokens_in
 from crux.blocks.memory.episodes.records import said_in
 
@@ -15,12 +16,15 @@ _TASK = (
 )
 
 
-def roll(store: CruxStore, id: str, budget: int, model: models.Model | None) -> None:
+def roll(
+    store: CruxStore, id: str, budget: int, model: models.Model | None, decay: Decay | None
+) -> None:
     """Fold all but the newest half of the budget into a summary of a quarter of it."""
     record, before, turns = store.query(lambda tx: _unsummarized(tx, id))
-    kept = 0
+    start, kept = store.now(), 0
+    turns = [turn for turn in turns if not decay or decay.seconds_left(turn, start)]
     while turns and (not kept or kept + tokens_in(turns[-1].value) <= budget // 2):
-        kept += tokens_in(turns.pop().value) or 1
+        kept += tokens_in(turns.pop().value)
     if not (record and turns):
         return
     lines = [("", line) for line in before.value["text"].splitlines()] if before else []
@@ -31,23 +35,22 @@ def roll(store: CruxStore, id: str, budget: int, model: models.Model | None) -> 
         logging.getLogger("crux").warning("picking sentences for a summary, since %s", error)
         text = summaries.summary(lines, budget // 4, None, _TASK, 2 * budget)
     thread, through = place_of(turns[-1].key)
-    expiring = [doc for doc in (before, *turns) if doc and doc.expires_ms]
-    soonest = min(expiring, key=lambda doc: doc.expires_ms or 0, default=None)
+    lives = [time_left(doc, start) or math.inf for doc in (before, *turns) if doc]
+    lives += [decay.seconds_left(turn, start) for turn in turns] if decay else []
 
     def save(tx: CruxStore) -> None:
-        current, now = tx.namespace(CONVERSATIONS).get(id), tx.now()
+        current = tx.namespace(CONVERSATIONS).get(id)
+        life = min(lives) - (tx.now() - start).total_seconds()
         if (
             current
             and all(current.value[name] == record.value[name] for name in ("thread", "removals"))
             and tx.namespace(SUMMARIES).get(thread) == before
-            and not (soonest and soonest.expires_at and soonest.expires_at <= now)
+            and life > 0
         ):
             since = current.value["unsummarized"] - record.value["unsummarized"]
             tx.namespace(CONVERSATIONS).patch(id, {"unsummarized": min(kept, budget // 2) + since})
-            summary = {"text": text, "through": through}
-            tx.namespace(SUMMARIES).set(
-                thread, summary, ttl=time_left(soonest, now) if soonest else None
-            )
+            ttl = life if life < limits.TTL_SECONDS else None
+            tx.namespace(SUMMARIES).set(thread, {"text": text, "through": through}, ttl=ttl)
 
     store.mutate(save)
 

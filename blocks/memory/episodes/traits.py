@@ -9,10 +9,14 @@ DATED = 8  # it says when something was
 
 _TIME_WORDS = """
     yesterday today tonight tomorrow ago last next recently since week weeks weekend month months
-    year years monday tuesday wednesday thursday friday saturday sunday
+    year years monday tuesday wednesday thursday friday saturday sunday january february march
+    april june july august september october november december
 """
 _DATED = frozenset(_TIME_WORDS.split())
 _WORD = re.compile(r"[a-z]+")
+_DATE = re.compile(
+    r"\b(?:(?:19|20)\d\d|\d\d?[:/]\d\d?|\d\d?(?:st|nd|rd|th| ?[ap]m)|(?:in|of) May)\b"
+)
 _SPECIFIC = re.compile(r'[\d"“]|[a-z] [A-Z][a-z]')  # not after a comma, as in "Thanks, Kim"
 _READ = 2000  # characters
 
@@ -23,5 +27,5 @@ def traits_of(content: str) -> int:
         ASKS * ("?" in content or "？" in content)
         + ENDS_ASKING * content.rstrip().endswith(("?", "？"))
         + SPECIFIC * bool(_SPECIFIC.search(start))
-        + DATED * (not _DATED.isdisjoint(_WORD.findall(start.lower())))
+        + DATED * bool(_DATED.intersection(_WORD.findall(start.lower())) or _DATE.search(start))
     )

@@ -1,6 +1,9 @@
 """Facts: the part that works with a model, and what a model is shown and offered."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from datetime import datetime
+from itertools import zip_longest
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -11,18 +14,19 @@ from crux.blocks.context import Focus, Item, Section
 from crux.blocks.listings import Listing, listing
 from crux.blocks.memory import models
 from crux.blocks.memory.capture import Capture
-from crux.blocks.memory.decay import Decay
+from crux.blocks.memory.decay import Decay, time_left
 from crux.blocks.memory.facts import intake, prompts, wording
 from crux.blocks.memory.facts.held import HeldFacts
-from crux.blocks.memory.facts.ledger import Ledger, fact_in
+from crux.blocks.memory.facts.ledger import Ledger, fact_in, most_important
 from crux.blocks.memory.facts.records import Action, Draft, Fact, Outcome, Proposal
 from crux.blocks.tools import Few, Tool, tool
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
 from crux.twins import threaded
-from crux.writes import Ttl
+from crux.writes import Ttl, seconds
 
 _IN_CONTEXT = 20
+_IMPORTANT = 10
 _COMPARED = 5
 
 
@@ -54,23 +58,35 @@ class Facts(HeldFacts):
         self._review = review
 
     def extract(
-        self, turn: str, *, subject: str | None = None, source: str | None = None
+        self,
+        turn: str,
+        *,
+        subject: str | None = None,
+        source: str | None = None,
+        at: datetime | str | None = None,
+        ttl: Ttl | None = None,
     ) -> list[Outcome]:
         """Have the model find the facts in what `subject` said, and `consider` each."""
         if self._model is None:
             raise UsageError("extracting facts takes a model: Facts(store, model=...)")
         checks.text(turn, "turn")
         about = checks.optional_text(subject, "subject"), checks.optional_text(source, "source")
-        # All are judged before any is stored: a model's failure then changes nothing, and the
-        # facts of one turn are not weighed against each other.
-        judged = [self._judge(draft, turn) for draft in prompts.extract(self._model, turn, *about)]
-        return self._admit(judged)
+        life, now = self._ttl if ttl is None else seconds(ttl), self.store.now()
+        said_at = None if at is None else min(checks.moment(at, "at"), now)
+        # All are judged before any is stored, so that a model's failure changes nothing.
+        drafts = prompts.extract(self._model, turn, *about)
+        judged = [self._judge(draft, turn, said_at or now) for draft in drafts]
+        topics = Counter(each.topic for each in judged if isinstance(each, Proposal))
+        for number, each in enumerate(judged):
+            if isinstance(each, Proposal) and topics[each.topic] > 1:  # as with two jobs
+                judged[number] = replace(each, single=False)
+        return self._admit(judged, life, said_at)
 
     def consider(self, draft: Draft) -> Outcome:
         """Put a model's draft through the hooks, revision and review, and say what became of it."""
         if not isinstance(draft, Draft):
             raise InvalidInput(f"consider takes a Draft(content, ...), not {shown(draft)}")
-        return self._admit([self._judge(draft, None)])[0]
+        return self._admit([self._judge(draft, None, self.store.now())], self._ttl, None)[0]
 
     def proposals(
         self, *, limit: int | None = None, cursor: str | None = None
@@ -97,28 +113,31 @@ class Facts(HeldFacts):
 
         def approve(tx: CruxStore) -> Outcome:
             self.within(tx).edit(proposal, content, **changes)
-            taken = intake.take(tx, proposal)
-            return intake.apply(self._ledger(tx, taken), taken, self._ttl, taken.proposed_at)
+            ledger = self._ledger(tx, taken := intake.proposal_in(doc := intake.take(tx, proposal)))
+            return intake.apply(ledger, taken, time_left(doc, ledger.now), taken.proposed_at)
 
         return self.store.mutate(approve)
 
     def reject(self, proposal: str) -> Proposal:
-        return self.store.mutate(lambda tx: intake.take(tx, proposal))
+        return intake.proposal_in(self.store.mutate(lambda tx: intake.take(tx, proposal)))
 
     def capture(self, capture: Capture) -> None:
         for at, turn in enumerate(capture.turns if self._model else ()):
             if turn.role == "user" and turn.content:
                 source = capture.episodes[at].id if capture.episodes else None
-                capture.facts += self.extract(turn.content, subject=turn.speaker, source=source)
+                capture.facts += self.extract(
+                    turn.content, subject=turn.speaker, source=source, at=turn.at, ttl=turn.ttl
+                )
 
     def sections(self, focus: Focus) -> list[Section]:
-        """The matches, and then others while there is room: an allergy matches no query."""
-        facts = self._matches(focus.query, _IN_CONTEXT, None) if focus.query else []
-        if len(facts) < _IN_CONTEXT:
-            newest = listing(self.store, self._memories, 2 * _IN_CONTEXT, None, order_by="-$key")
-            ids = {fact.id for fact in facts}
-            facts += sorted((f for f in newest if f.id not in ids), key=lambda f: -f.importance)
-        items = [Item(fact.text, fact) for fact in facts[:_IN_CONTEXT]]
+        """Matches and important facts by turns, since an allergy matches few queries; then news."""
+        matches = self._matches(focus.query, _IN_CONTEXT, None) if focus.query else []
+        important = self._memories(most_important(self.store, _IMPORTANT))
+        mixed = [fact for pair in zip_longest(matches, important) for fact in pair if fact]
+        if len(mixed) < _IN_CONTEXT:
+            mixed += listing(self.store, self._memories, _IN_CONTEXT, None, order_by="-$key")
+        scored = {fact.id: fact for fact in (*mixed, *matches)}
+        items = [Item(fact.text, fact) for fact in list(scored.values())[:_IN_CONTEXT]]
         return [Section(self.name, items, used=self._reinforce_items)]
 
     def all_tools(self) -> list[Tool]:
@@ -146,7 +165,7 @@ class Facts(HeldFacts):
 
         return [tool(recall_facts), tool(remember_fact, "write"), tool(forget_fact, "destroy")]
 
-    def _judge(self, draft: Draft, turn: str | None) -> Proposal | Outcome:
+    def _judge(self, draft: Draft, turn: str | None, at: datetime) -> Proposal | Outcome:
         grounded = turn is None or wording.grounded(draft.content, turn, draft.subject)
         if isinstance(screened := self._hooks.screen(draft), Outcome):
             return screened
@@ -161,30 +180,31 @@ class Facts(HeldFacts):
                 draft = replace(draft, single=False)
         if action == "ignore":
             return Outcome("ignored", draft.content, target, reason="a known fact says it")
-        return intake.proposal_for(draft, action, target, self.store.now())
+        return intake.proposal_for(draft, action, target, at)
 
     def _comparable(self, draft: Draft, *, doubted: bool) -> list[Fact]:
         """The facts to ask a model about: none, if keys settle it.
 
-        An extracted predicate is `doubted`: it retires a fact with no word in common only if the
-        model, asked again, says so.
+        An extracted predicate is `doubted`: it retires nothing unless the model is asked again.
         """
         ledger = Ledger(self.store)
         if ledger.duplicate_of(draft):
             return []
         if rivals := list(map(fact_in, ledger.rivals_of(draft))):
-            return [fact for fact in rivals if doubted and not intake.may_replace(draft, fact)]
+            return rivals if doubted else []
         near = self._matches(draft.content, 2 * _COMPARED, None)
         return [fact for fact in near if intake.may_replace(draft, fact)][:_COMPARED]
 
-    def _admit(self, judged: list[Proposal | Outcome]) -> list[Outcome]:
+    def _admit(
+        self, judged: list[Proposal | Outcome], ttl: float | None, at: datetime | None
+    ) -> list[Outcome]:
         def admit(tx: CruxStore, each: Proposal | Outcome) -> Outcome:
             if isinstance(each, Outcome):
                 return each
             ledger = self._ledger(tx, each)
             if self._review and not ledger.duplicate_of(each):
-                return intake.queue(ledger, each, self._ttl)
-            return intake.apply(ledger, each, self._ttl)
+                return intake.queue(ledger, each, ttl)
+            return intake.apply(ledger, each, ttl, at)
 
         return self.store.mutate(lambda tx: [admit(tx, each) for each in judged])
 

@@ -39,8 +39,7 @@ class HeldFacts(Fading[Fact]):
     ) -> None:
         super().__init__(store, id, embed, decay)
         self._ttl = None if ttl is None else seconds(ttl)
-        if not isinstance(single := {} if single is None else single, Mapping):
-            raise InvalidInput(f"single maps predicates to True or False, not {shown(single)}")
+        single = checks.named(single, "single")
         self._single = {wording.predicate_key(name): bool(one) for name, one in single.items()}
 
     def add(

@@ -50,7 +50,7 @@ def apply(
     """If its target has changed since it was judged, the draft is merely added."""
     draft = proposal.edited({})
     target = ledger.facts.get(proposal.target) if proposal.target else None
-    if target and target.value["content"] != proposal.target_content:
+    if target and fact_in(target).key != proposal.target_key:
         target = None
     if target and proposal.action == "update":
         old = fact_in(target)
@@ -69,7 +69,7 @@ def proposal_for(draft: Draft, action: Action, target: Fact | None, now: datetim
         proposed_at=now,
         action=action,
         target=target.id if target else None,
-        target_content=target.content if target else None,
+        target_key=target.key if target else None,
     )
 
 
@@ -83,18 +83,18 @@ def queue(ledger: Ledger, proposal: Proposal, ttl: float | None) -> Outcome:
     return Outcome("proposed", proposal.content, proposal=proposal_in(doc))
 
 
-def take(tx: CruxStore, id: str) -> Proposal:
+def take(tx: CruxStore, id: str) -> Doc:
     """Take a proposal out of the queue. Of two callers, one gets it."""
     doc = _waiting(tx, id)
     tx.namespace(PROPOSALS).delete(id)
-    return proposal_in(doc)
+    return doc
 
 
 def edit(tx: CruxStore, id: str, revised: Callable[[Proposal], Draft]) -> Proposal:
     draft = revised(old := proposal_in(_waiting(tx, id)))
     fields: dict[str, Any] = msgspec.to_builtins(draft)
     if draft.topic != old.topic:  # it is about something else now
-        fields |= {"action": "add", "target": None, "target_content": None}
+        fields |= {"action": "add", "target": None, "target_key": None}
     return proposal_in(tx.namespace(PROPOSALS).patch(id, fields))
 
 

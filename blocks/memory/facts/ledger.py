@@ -4,6 +4,7 @@
 |---|---|---|
 | the block's own | id | a current fact, searched by its text |
 | keys | topic/wording | the id of the current fact that says this |
+| keys | !/rank/id | the id of a current fact that has an importance, the highest first |
 | history | topic/id/stamp | a fact that is no longer held, or an earlier wording of one |
 
 A fact's documents expire together. Its `line` is the id of the first of those that it succeeds.
@@ -14,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from crux import CruxStore, Doc, InvalidInput, Set
+from crux import CruxStore, Doc, InvalidInput, Set, Touch
 from crux.blocks.ids import new_id
 from crux.blocks.memory.decay import time_left
 from crux.blocks.memory.facts.records import Draft, Fact, Outcome
@@ -59,6 +60,11 @@ class Ledger:
         if at and at > self.now:
             raise InvalidInput(f"a fact cannot be held from {at.isoformat()}, which is yet to come")
         id, rivals = id or new_id(), self.rivals_of(draft)
+        if at and retiring and (newer := fact_in(retiring)).valid_from > at and not rivals:
+            value = _stored(draft, id, retiring.value["line"], at)
+            return Outcome(
+                "added", draft.content, self._record(value, ttl, newer.valid_from, newer.id)
+            )
         if at and draft.single and (earlier := self._backdate(draft, ttl, at, id, rivals)):
             return earlier
         same, at = self.duplicate_of(draft), at or self.now
@@ -66,7 +72,7 @@ class Ledger:
         outgoing.pop(same.key if same else "", None)
         replaced = [self.retire(doc, at, same.key if same else id) for doc in outgoing.values()]
         if same:
-            return _known(draft, self._outlast(same, ttl), replaced)
+            return _known(draft, self._retold(same, draft, ttl), replaced)
         line = next((doc.value["line"] for doc in outgoing.values()), id)
         fact = fact_in(self._put(draft, ttl, _stored(draft, id, line, at)))
         return Outcome("superseded" if replaced else "added", draft.content, fact, replaced)
@@ -80,6 +86,8 @@ class Ledger:
         if draft.content != old.content:
             self.retire(doc, self.now, None)
             value["valid_from"] = self.now.isoformat()
+        elif draft.importance != old.importance:
+            self._keys.delete_many(_keys_of(old, old.id))
         return self._put(draft, time_left(doc, self.now), value)
 
     def retire(self, doc: Doc, at: datetime, successor: str | None) -> Fact:
@@ -90,14 +98,14 @@ class Ledger:
 
     def remove(self, doc: Doc) -> None:
         self.facts.delete(doc.key)
-        self._keys.delete(fact_in(doc).key)
+        self._keys.delete_many(_keys_of(fact_in(doc), doc.key))
 
     def forget_wordings(self, doc: Doc) -> None:
         prefix = f"{fact_in(doc).topic}/{doc.key}/"
         self._history.delete_many([each.key for each in self._history.scan(prefix)])
 
     def _put(self, draft: Draft, ttl: float | None, value: dict[str, Any]) -> Doc:
-        self._keys.set(draft.key, {"id": value["id"]}, ttl=ttl)
+        self._keys.set_many({k: {"id": value["id"]} for k in _keys_of(draft, value["id"])}, ttl=ttl)
         return self.facts.set(value["id"], value, ttl=ttl, text=draft.text)
 
     def _record(
@@ -107,12 +115,20 @@ class Ledger:
         ended = value | {"valid_until": until.isoformat(), "superseded_by": successor}
         return fact_in(self._history.write([Set(key, ended, ttl)])[0])
 
-    def _outlast(self, doc: Doc, ttl: float | None) -> Fact:
-        """A fact that is told twice lasts as long as the longer of the two."""
+    def _retold(self, doc: Doc, draft: Draft, ttl: float | None) -> Fact:
+        """A fact that is told twice has the greater life, confidence and importance of the two."""
+        old = fact_in(doc)
         if (left := time_left(doc, self.now)) is not None and (ttl is None or ttl > left):
-            self._keys.touch(fact_in(doc).key, ttl)
+            self._keys.write([Touch(key, ttl) for key in _keys_of(old, old.id)])
             doc = self.facts.touch(doc.key, ttl) or doc
-        return fact_in(doc)
+        changes: dict[str, Any] = {
+            name: getattr(draft, name)
+            for name in ("confidence", "importance")
+            if getattr(draft, name) > getattr(old, name)
+        }
+        if draft.single and draft.content[1:].rstrip(".") != old.content[1:].rstrip("."):
+            changes["content"] = draft.content  # its case may be the news, as in a password
+        return fact_in(self.revise(doc, old.edited(changes)) if changes else doc)
 
     def _backdate(
         self, draft: Draft, ttl: float | None, at: datetime, id: str, rivals: list[Doc]
@@ -139,6 +155,15 @@ class Ledger:
             )
         fact = self._record(value, ttl, successor.valid_from, successor.id)
         return Outcome("added", draft.content, fact)
+
+
+def most_important(store: CruxStore, limit: int) -> list[Doc | None]:
+    entries = store.namespace(KEYS).list("!/", limit=limit).docs
+    return store.get_many(entry.value["id"] for entry in entries) if entries else []
+
+
+def _keys_of(draft: Draft, id: str) -> list[str]:
+    return [draft.key, *[f"!/{1 - draft.importance:.6f}/{id}"] * (draft.importance > 0)]
 
 
 def _stored(draft: Draft, id: str, line: str, since: datetime) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Draft(Struct, frozen=True):
     single: bool | None = None
 
     def checked(self) -> "Draft":
-        if self.single not in (None, True, False) or (self.single and self.predicate is None):
+        if not isinstance(self.single, bool | None) or (self.single and self.predicate is None):
             raise InvalidInput(f"single is True or False, of a predicate, not {shown(self.single)}")
         return Draft(
             checks.text(self.content, "content").strip(),
@@ -92,7 +92,7 @@ class Proposal(Draft, frozen=True, kw_only=True):
     proposed_at: datetime
     action: Action = "add"
     target: str | None = None
-    target_content: str | None = None
+    target_key: str | None = None  # to tell whether the target has changed since
 
 
 class Outcome(Struct, frozen=True):

@@ -6,38 +6,40 @@ from functools import cache
 
 from crux.search import terms
 
-# A predicate has one value if it is, or ends in, one of these words. Any other adds up, since a
-# stale fact beside a new one does less harm than a forgotten allergy.
+# Only these have one value, by themselves or after one of the next words. Any other predicate adds
+# up, since a stale fact beside a new one does less harm than a forgotten allergy.
 _ONE = """
     address age birthday birthdate birthplace born boss budget city company country currency
-    deadline diet due_date email employed_by employer gender height home hometown job job_title
-    lives lives_at lives_in locale location manager married_to name nickname occupation owner phone
-    phone_number plan position priority profession pronouns reports_to residence resides_in role
-    salary size spouse state status theme tier time_zone timezone title username version weight
-    works_as works_at works_for zip_code
+    date_of_birth deadline due_date email email_address employed_by employer gender height home
+    hometown job job_title lives lives_at lives_in locale location manager married_to name
+    occupation owner phone phone_number priority profession pronouns reports_to residence
+    resides_in salary spouse status theme tier time_zone timezone username version weight works_as
+    works_at works_for zip_code
 """
+_KINDS_OF_ONE = {"billing", "first", "full", "home", "last", "marital", "shipping", "user", "work"}
 _ONE_IF_FIRST = {"current", "default", "favorite", "favourite", "main", "preferred", "primary"}
 
-# Words of things that can be many. They outvote the above, as in "pet_name" and "visited_city".
+# Things that can be many. They outvote the above, as in "current_medication".
 _MANY = """
     allergic allergy also avoid brother child children colleague condition dislike enjoy former
     friend goal hate hobby interest intolerance intolerant kid know like love medication need other
     own past pet play prefer previous sibling sister skill speak take use visit want
 """
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"[\w/\\]+")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def folded(text: str) -> str:
-    """Without differences of spacing, a last full stop, or case, other than in codes like aB3x."""
+    """Without differences of spacing, a last full stop, or case, other than in aB3x, Mb or a path."""
 
     def fold(match: re.Match[str]) -> str:
         word = match[0]
         plain = word.isalpha() and (word.isupper() or word[1:] == word[1:].lower())
+        plain &= len(word) > 2 or match.start() == 0
         return word.casefold() if plain else word
 
     spaced = " ".join(unicodedata.normalize("NFC", text).replace("’", "'").split())
-    return _WORD.sub(fold, spaced.rstrip(".!。！ ") or spaced)
+    return _WORD.sub(fold, spaced.rstrip(".。 ") or spaced)
 
 
 def predicate_key(predicate: str) -> str:
@@ -51,7 +53,9 @@ def has_one_value(predicate: str) -> bool:
         return False
     if words[0] in _ONE_IF_FIRST:
         return not key.endswith("s") or key.endswith(("ss", "us"))
-    return any(f"_{key}".endswith(f"_{ending}") for ending in _ONE.split())
+    return key in _ONE.split() or (
+        words[0] in _KINDS_OF_ONE and "_".join(words[1:]) in _ONE.split()
+    )
 
 
 def share_a_matter(one: str, other: str, subject: str | None) -> bool:

@@ -131,7 +131,7 @@ class KnowledgeBase(Block[list[Source]]):
         found = {name: root}
         if root.is_dir():
             found = {prefix + each.relative_to(root).as_posix(): each for each in files.under(root)}
-            if not found:
+            if not found and not remove_missing:
                 raise InvalidInput(f"{root} holds no .md, .markdown, .mdx or .txt file")
             if remove_missing and not prefix:
                 raise InvalidInput("remove_missing in '.' would cover every source; name a source=")

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from crux.embedding.chunks import passages
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n\w[^\n]*:.*?\n---[ \t]*\n", re.DOTALL)
+_FRONT_MATTER = re.compile(
+    r"(---|\+\+\+)[ \t]*\n(?:[ \t]*\n|#.*\n)*[^\s#].*[:=].*\n(?:.*\n)*?\1[ \t]*\n"
+)
+_INLINE_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 _LONGEST_HEADING = 200
 
 Headings = tuple[str, ...]
@@ -22,8 +25,8 @@ class Chunk(NamedTuple):
 
 
 def chunks_of(text: str, size: int, *, markdown: bool) -> list[Chunk]:
-    """`size` is in characters. Only white space is left out."""
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    """`size` is in characters. Only white space and the bytes of inline images are left out."""
+    text = re.sub(r"\r\n?", "\n", _INLINE_DATA.sub("…", text.removeprefix("\ufeff")))
     lines = text.split("\n")
     offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
     starts = dict(_blocks(text) if markdown else _paragraphs(lines))
