@@ -30,7 +30,7 @@ _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def folded(text: str) -> str:
-    """Without differences of spacing, a last full stop, or case, other than in aB3x, Mb or a path."""
+    """Without differences of spacing, a last full stop, or case, but in aB3x, Mb or a path."""
 
     def fold(match: re.Match[str]) -> str:
         word = match[0]
