@@ -205,8 +205,8 @@ def _drive(run: Taken, function: Function) -> RunStatus:
     result, error = None, None
     try:
         run._begin()
-        result = function(run)
-        result = finish(result) if inspect.isawaitable(result) else result
+        given = function(run)
+        result = finish(given) if inspect.isawaitable(given) else given
     except BaseException as raised:
         error = raised
     return _told(run._end(result, error))

@@ -236,3 +236,17 @@ def test_interruptions_anywhere_leave_the_result_of_a_plain_run(local, clock, se
     assert status.result == [plain[kind](at) for at, kind in enumerate(program)]
     assert effects == [at for at, kind in enumerate(program) if kind == "step"]
     assert [doc.key for doc in flow.store.scan()] == ["run/r"]
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_a_function_of_either_kind_that_raises_fails_its_run(store, drive, kind):
+    def broken(run):
+        raise ValueError("down")
+
+    async def abroken(run):
+        broken(run)
+
+    flow = drive(Flow(store))
+    with pytest.raises(ValueError, match="down"):
+        flow.run("r", broken if kind == "sync" else abroken)
+    assert (flow.get("r").state, flow.get("r").error) == ("failed", "ValueError: down")
