@@ -206,7 +206,7 @@ def _drive(run: Taken, function: Function) -> RunStatus:
     try:
         run._begin()
         given = function(run)
-        result = finish(given) if inspect.isawaitable(given) else given
+        result = finish(run._watched(given)) if inspect.isawaitable(given) else given
     except BaseException as raised:
         error = raised
     return _told(run._end(result, error))
@@ -218,7 +218,7 @@ async def _adrive(run: Taken, function: Function) -> RunStatus:
     result, error = None, None
     try:
         await leases.uncut(run._begin)
-        result = await called(function, run)
+        result = await run._watched(called(function, run))
     except BaseException as raised:
         error = raised
     return _told(await leases.uncut(partial(run._end, result, error)))

@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -45,6 +45,7 @@ class Run:
         self._lock = threading.Lock()
         self._met: Counter[tuple[Kind, str]] = Counter()
         self._suspended: list[Wait] = []
+        self._failed = False
         self._under_way: set[asyncio.Event] = set()
 
     def step(
@@ -105,6 +106,15 @@ class Run:
         for doc in own.scan("step/", page_size=100) if self._taken.steps else ():
             self._keep(msgspec.convert(doc.value, Step))
 
+    async def _watched(self, function: Awaitable[Any]) -> Any:
+        """`gather` raises while its other steps go on. Unrecorded, they would be done twice."""
+        try:
+            return await function
+        except Exception:
+            self._failed = True
+            await self._settle()
+            raise
+
     def _keep(self, step: Step) -> None:
         """Hold a record until the function asks: on a replay, or again after a cancelled call."""
         self._recorded[step.kind, step.name] = step
@@ -157,7 +167,7 @@ class Run:
 
     @contextmanager
     def _awaited(self) -> Iterator[None]:
-        """Keeps the run from suspending, which would leave this step unable to record itself."""
+        """Keeps the run held, so that this step can record itself before it suspends or fails."""
         import asyncio
 
         self._under_way.add(over := asyncio.Event())
@@ -167,8 +177,12 @@ class Run:
             self._under_way.remove(over)
             over.set()
 
+    async def _settle(self) -> None:
+        while self._under_way:
+            await next(iter(self._under_way)).wait()
+
     def _meet(self, kind: Kind, name: str) -> int:
-        if self._suspended:
+        if self._suspended or (self._failed and _stepping.get() is not self):
             raise _Suspend
         with self._lock:
             self._met[kind, name] += 1
@@ -210,8 +224,8 @@ class Run:
         try:
             timeout = 0 if suspend else None
             step = step or await leases.await_for(*self._looking(wait), timeout, self._keep)
-            while not step and self._under_way:
-                await next(iter(self._under_way)).wait()
+            if not step:
+                await self._settle()
         except BaseException:  # cancelled: the next such wait takes its place, and its signal
             self._met[wait.kind, wait.name.rpartition("#")[0]] -= 1
             raise

@@ -250,3 +250,34 @@ def test_a_function_of_either_kind_that_raises_fails_its_run(store, drive, kind)
     with pytest.raises(ValueError, match="down"):
         flow.run("r", broken if kind == "sync" else abroken)
     assert (flow.get("r").state, flow.get("r").error) == ("failed", "ValueError: down")
+
+
+def test_a_failure_lets_steps_under_way_finish_and_starts_no_more(local):
+    flow, calls = Flow(local), []
+
+    async def function(run):
+        paying, broken = asyncio.Event(), asyncio.Event()
+
+        async def pay():
+            paying.set()
+            await broken.wait()
+            await run.astep("inner", calls.append, "pay")
+
+        async def pay_and_ship():
+            await run.astep("pay", pay)
+            await run.astep("ship", calls.append, "ship")
+
+        async def fail():
+            await paying.wait()
+            raise ValueError("down")
+
+        try:
+            await asyncio.gather(pay_and_ship(), fail())
+        finally:
+            broken.set()
+
+    for id, start in ("a", flow.run), ("b", lambda *args: asyncio.run(flow.arun(*args))):
+        with pytest.raises(ValueError, match="down"):
+            start(id, function)
+        assert [step.name for step in flow.steps(id)] == ["inner", "pay"]
+    assert calls == ["pay", "pay"]
