@@ -13,8 +13,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
-from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from msgspec.json import encode
 
@@ -35,6 +35,9 @@ from crux.blocks import checks
 from crux.errors import shown
 from crux.namespaces import encode_name
 from crux.twins import in_thread
+
+if TYPE_CHECKING:
+    import asyncio
 
 R = TypeVar("R")
 
@@ -193,20 +196,32 @@ async def uncut(work: Callable[[], R], undo: Callable[[Any], object] | None = No
     """Work on a thread. A cancelled caller waits it out, and gives what it got to `undo`."""
     import asyncio
 
-    working, cancelled = asyncio.ensure_future(in_thread(work)), None
-    while not working.done():  # a cancel scope, as in Starlette, cancels again at every await
-        try:
-            await asyncio.wait([working])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled is None:
-        return working.result()
+    working = _steadfast()(in_thread(work))
     try:
-        if (result := working.result()) is not None and undo:
-            await uncut(partial(undo, result))
-    except CruxError as error:
-        log.warning("a cancelled call failed as well: %s", error)
-    raise cancelled
+        result: R = await working
+    except asyncio.CancelledError:
+        try:
+            if (result := working.result()) is not None and undo:
+                await uncut(partial(undo, result))
+        except CruxError as error:
+            log.warning("a cancelled call failed as well: %s", error)
+        raise
+    return result
+
+
+@cache
+def _steadfast() -> "type[asyncio.Task[Any]]":
+    """A task that refuses to be cancelled. Whoever awaits it is cancelled once it has ended.
+
+    A shield will not do: a loop that is ending cancels every task, the shielded ones too.
+    """
+    import asyncio
+
+    class Steadfast(asyncio.Task[Any]):
+        def cancel(self, msg: object = None) -> bool:
+            return False
+
+    return Steadfast
 
 
 def _countdown(timeout: Seconds | None) -> Callable[[], float | None]:

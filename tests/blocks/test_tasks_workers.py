@@ -5,12 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import anyio
 import pytest
 
 import crux
 from crux import Conflict, InvalidInput
-from crux.blocks import TaskCounts, Tasks
+from crux.blocks import Flow, Stream, TaskCounts, Tasks
 from crux.testing.conformance.suite import PATIENCE
 from tests.blocks.test_tasks import Finding, finish
 
@@ -98,18 +97,48 @@ def test_a_hold_fails_on_an_error_and_releases_on_an_interruption(local):
 
 
 def test_a_hold_ends_even_if_every_await_is_cancelled(local):
-    tasks = Tasks(local)
+    tasks, holding = Tasks(local), asyncio.Event()
     tasks.add("a")
 
+    async def work():
+        async with tasks.hold(await tasks.aclaim()):
+            holding.set()
+            await asyncio.sleep(PATIENCE)
+
     async def main():
-        with anyio.CancelScope() as scope:
-            async with tasks.hold(await tasks.aclaim()):
-                scope.cancel()
-                await asyncio.sleep(PATIENCE)
+        working = asyncio.create_task(work())
+        await holding.wait()
+        while working.cancel():  # as a cancel scope does, in Starlette
+            await asyncio.sleep(0)
         return tasks.get("t1")
 
     task = asyncio.run(main())
     assert (task.state, task.attempts) == ("pending", 0)
+
+
+@pytest.mark.parametrize("call", ["claim", "hold", "run", "writer"])
+def test_a_loop_that_ends_during_a_call_leaves_nothing_held(local, call):
+    tasks, flow, stream = Tasks(local), Flow(local), Stream(local)
+    tasks.add("a")
+
+    async def work():
+        if call == "claim":
+            await tasks.aclaim()
+        elif call == "run":
+            await flow.arun("r", id)
+        else:
+            async with tasks.hold(tasks.claim()) if call == "hold" else stream.writer():
+                await asyncio.sleep(PATIENCE)
+
+    async def main():
+        working = asyncio.create_task(work())
+        await asyncio.sleep(0)
+        return working
+
+    assert asyncio.run(main()).cancelled()
+    assert tasks.get("t1").ready and stream.status().state != "streaming"
+    assert "running" not in [run.state for run in flow.list()]
+    assert not {"crux-lease", "crux-stream"} & {thread.name for thread in threading.enumerate()}
 
 
 def test_a_hold_learns_that_it_is_lost(local, clock):
