@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from crux import Conflict, CruxStore, Delete, Doc, Set
 from crux.blocks import leases
 from crux.blocks.flows.records import ENDED, Kind, RunStatus, Signal, Step
+from crux.blocks.ids import digest
 from crux.errors import shown
 
 R = TypeVar("R")
@@ -27,7 +28,8 @@ class Wait(Struct, frozen=True):
 
     @property
     def keys(self) -> tuple[str, str]:
-        return f"wait/{self.kind}/{self.name}", f"timer/{self.kind}/{self.name}"
+        key = digest([self.kind, self.name])  # many signals' names would not fit in a key
+        return f"wait/{key}", f"timer/{key}"
 
 
 class Journal:

@@ -194,3 +194,14 @@ def test_a_process_killed_just_after_a_signal_has_consumed_it_once(shared, spawn
         return [first, *(each.payload for each in iter(lambda: run.receive("n", timeout=0), None))]
 
     assert flow.resume(function, timeout=PATIENCE).result == [runner.pid, 1, 2]
+
+
+def test_one_wait_may_name_many_signals(local):
+    flow, names = Flow(local), [f"worker {n:040} is done" for n in range(100)]
+
+    def function(run):
+        return run.receive(names, timeout=60, suspend=True).name
+
+    assert flow.run("r", function).waiting_for == names
+    flow.signal("r", names[70])
+    assert flow.resume(function).result == names[70]
