@@ -113,8 +113,8 @@ def lapsed(tx: CruxStore) -> Iterator[str]:
 
 def rewrites(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Set | Delete]:
     """The writes that turn some documents, by key, into others."""
-    # Compared as JSON, since equality takes True for 1.
-    changed = [key for key in new if key not in old or encode(old[key]) != encode(new[key])]
+    # What is equal is compared as JSON too, since equality takes True for 1.
+    changed = [k for k in new if old.get(k) != new[k] or encode(old[k]) != encode(new[k])]
     gone = [key for key in old if key not in new]
     return [*map(Delete, gone), *(Set(key, new[key]) for key in changed)]
 

@@ -17,7 +17,7 @@ from crux.blocks.flows.journal import Journal, change, statuses, step_key
 from crux.blocks.flows.records import RunStatus, Step
 from crux.blocks.flows.run import Run, called, check_function
 from crux.blocks.leases import Seconds
-from crux.blocks.listings import Listing, listing
+from crux.blocks.listings import Listing, listing, wanted
 from crux.blocks.tools import Tool, tool
 from crux.errors import shown
 from crux.twins import finish, threaded
@@ -127,10 +127,10 @@ class Flow(Block[list[RunStatus]]):
 
         return self.store.query(read)
 
-    def due(self, *, limit: int = 100) -> builtins.list[RunStatus]:
+    def due(self, *, limit: int | None = 100) -> builtins.list[RunStatus]:
         """The runs that `resume` would take up, in that order."""
-        checks.whole(limit, "limit")
-        return self.store.query(lambda tx: statuses(tx, islice(leases.lapsed(tx), limit)))
+        most = min(wanted(limit), wanted(None))
+        return self.store.query(lambda tx: statuses(tx, islice(leases.lapsed(tx), most)))
 
     def view(self) -> builtins.list[RunStatus]:
         return self.list(ended=False, limit=100)

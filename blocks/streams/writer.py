@@ -58,7 +58,7 @@ class StreamWriter:
 
     def fail(self, error: str) -> StreamStatus:
         """End the stream as failed. The text so far stays."""
-        return self._end(checks.text(error, "error"))
+        return self._end(chunks.checked(checks.text(error, "error")))
 
     def __enter__(self) -> Self:
         if self._ticket:

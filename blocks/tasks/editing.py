@@ -1,7 +1,7 @@
 """Adds, edits and deletes tasks, so that their dependencies always exist and never form a cycle."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -24,10 +24,9 @@ def _priority(value: object, name: str) -> int:
     return value
 
 
-def _ids(value: object, name: str) -> list[str]:
-    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
-        raise InvalidInput(f"{name} must be a list of task ids, not {shown(value)}")
-    ids = list(dict.fromkeys(leases.label(id, f"task id in {name}") for id in value))
+def _ids(value: Any, name: str) -> list[str]:
+    given = checks.listed(value, name)
+    ids = list(dict.fromkeys(leases.label(id, f"task id in {name}") for id in given))
     if len(ids) > limits.TASK_DEPENDENCIES:
         raise LimitExceeded(f"a task depends on at most {limits.TASK_DEPENDENCIES:,} others")
     return ids

@@ -3,7 +3,7 @@
 version/<n>    a `Revision`, with n in twelve digits. The last is the current one.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -82,6 +82,8 @@ class Plan(Block[Revision | None]):
         self, function: Callable[[list[str]], Iterable[str]], *, reason: str | None = None
     ) -> Revision:
         """Replace the steps with `function(steps)`, atomically. It may run more than once."""
+        if checks.hook(function, "an update") is None:
+            raise InvalidInput("an update must be a plain function, not None")
 
         def edit(current: Revision | None) -> tuple[str, list[str]]:
             if current is None:
@@ -181,6 +183,4 @@ def _current(store: CruxStore) -> Revision | None:
 
 
 def _steps(steps: Any) -> list[str]:
-    if isinstance(steps, str | Mapping) or not isinstance(steps, Iterable):
-        raise InvalidInput(f"steps must be a list of strings, not {shown(steps)}")
-    return [checks.text(step, "a step") for step in steps]
+    return [checks.text(step, "a step") for step in checks.listed(steps, "steps")]

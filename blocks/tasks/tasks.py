@@ -17,7 +17,6 @@ from crux.blocks.tasks.hold import Hold
 from crux.blocks.tasks.ledger import Ledger, change, given_up
 from crux.blocks.tasks.records import STATES, Claim, State, Task, TaskBoard, TaskCounts
 from crux.blocks.tools import Tool
-from crux.errors import shown
 from crux.schemas import schema_for
 from crux.twins import threaded
 
@@ -68,9 +67,8 @@ class Tasks(Block[TaskBoard]):
 
     def add_many(self, tasks: Iterable[Mapping[str, Any]]) -> builtins.list[Task]:
         """Add all or none. Each holds the arguments of `add`, and may depend on any other."""
-        if isinstance(tasks, str | Mapping) or not isinstance(tasks, Iterable):
-            raise InvalidInput(f"add_many takes a list of tasks, not {shown(tasks)}")
-        drafts = [{"max_attempts": self.max_attempts, **editing.checked(task)} for task in tasks]
+        given = map(editing.checked, checks.listed(tasks, "tasks"))
+        drafts = [{"max_attempts": self.max_attempts, **fields} for fields in given]
         for draft in drafts:
             checks.text(draft.get("title"), "title")
         return change(self.store, lambda ledger: editing.add(ledger, drafts))
@@ -209,7 +207,7 @@ class Tasks(Block[TaskBoard]):
         if state is not None:
             checks.one_of(state, "state", STATES)
         checks.optional_text(assignee, "assignee")
-        most = wanted(limit)
+        most = min(wanted(limit), wanted(None))
         return self.store.query(lambda tx: listing.page(Ledger(tx), state, assignee, most, cursor))
 
     def counts(self) -> TaskCounts:

@@ -27,7 +27,7 @@ def test_a_suspended_run_holds_nothing_and_is_ready_after_its_signal(store, driv
     flow.signal("r", "another")
     assert flow.due() == [] and flow.resume(approval) is None
     flow.signal("r", "approval", "yes")
-    assert [(status.id, status.state) for status in flow.due()] == [("r", "ready")]
+    assert [(status.id, status.state) for status in flow.due(limit=2**64)] == [("r", "ready")]
     assert flow.resume(approval).result == "yes"
     with pytest.raises(Conflict, match="completed"):
         flow.signal("r", "approval")

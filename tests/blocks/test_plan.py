@@ -28,8 +28,10 @@ def test_a_refused_change_changes_nothing(local):
     only = plan.set("Ship", ["a"])
     for error, cause, call in [
         (Conflict, "version 1", lambda: plan.set("Other", if_version=0)),
-        (InvalidInput, "list of strings", lambda: plan.set("Ship", "one step")),
-        (InvalidInput, "list of strings", lambda: plan.update(lambda steps: steps.append("b"))),
+        (InvalidInput, "must be a list", lambda: plan.set("Ship", "one step")),
+        (InvalidInput, "must be a list", lambda: plan.update(lambda steps: steps.append("b"))),
+        (InvalidInput, "function", lambda: plan.update(["b"])),
+        (InvalidInput, "function", lambda: plan.update(None)),
         (InvalidInput, "step", lambda: plan.add_step("")),
         (InvalidInput, "limit", lambda: plan.history(limit=0)),
         (InvalidInput, "version", lambda: plan.get(0)),

@@ -145,6 +145,7 @@ def test_bad_input_is_named_and_spoils_nothing(local):
         for cause, call in [
             ("takes text", lambda: writer.append(None)),
             ("surrogate", lambda: writer.append("\ud83c")),
+            ("surrogate", lambda: writer.fail("\ud83c")),
             ("error", lambda: writer.fail("")),
             ("past the stream's end", lambda: stream.read(5)),
             ("offset", lambda: stream.read(-1)),

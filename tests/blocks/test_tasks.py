@@ -215,7 +215,10 @@ def test_a_result_is_kept_in_the_schemas_form_with_unknown_fields(local):
         (lambda t: t.add_many([{"id": "x"}]), "title"),
         (lambda t: t.add_many([{"title": "x", "titel": "y"}]), "titel"),
         (lambda t: t.add_many([{"title": "x", "id": "x"}] * 2), "2 tasks"),
-        (lambda t: t.add("x", depends_on="t1"), "list of task ids"),
+        (lambda t: t.add("x", depends_on="t1"), "depends_on must be a list"),
+        (lambda t: t.add_many({"title": "x"}), "tasks must be a list"),
+        (lambda t: t.update("t1", title="\ud83c"), "surrogate"),
+        (lambda t: t.cancel("t1", "\ud83c"), "surrogate"),
         (lambda t: t.add("x", id="x" * 300), "256 bytes"),
         (lambda t: t.add("x", priority=1.5), "priority"),
         (lambda t: t.add("x", max_attempts=0), "max_attempts"),
@@ -249,7 +252,7 @@ def test_no_listing_stops_at_the_first_page(local, clock):
     local.mutate(lambda tx: [tasks.within(tx).claim(id=task.id) for task in added[::2]])
     clock.advance(300)
     assert ids(tasks.list()) == ids([root, *added])
-    assert ids(tasks.list("pending")) == ids(added)
+    assert ids(tasks.list("pending", limit=2**64)) == ids(added)
     assert tasks.claim().task.id == added[0].id
     assert tasks.counts() == TaskCounts(pending=1099, in_progress=1, completed=1)
 
