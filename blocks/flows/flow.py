@@ -27,13 +27,19 @@ Taken: TypeAlias = Run | RunStatus  # a run to go on with, or the status of one 
 
 
 class Flow(Block[list[RunStatus]]):
-    """A runner holds a run for `lease` seconds at a time, and renews that while it lives."""
+    """A runner holds a run for `lease` seconds at a time, and renews that while it lives.
+
+    `resume` fails a run once `max_attempts` runners in a row have died without getting further.
+    """
 
     kind = "flow"
 
-    def __init__(self, store: CruxStore, *, id: str = "default", lease: Seconds = 30) -> None:
+    def __init__(
+        self, store: CruxStore, *, id: str = "default", lease: Seconds = 30, max_attempts: int = 5
+    ) -> None:
         super().__init__(store, id=id)
         self.lease = leases.seconds(lease, "lease")
+        self.max_attempts = checks.whole(max_attempts, "max_attempts")
 
     def run(
         self, id: str, function: Function, input: Any = None, *, timeout: Seconds | None = 0
@@ -186,8 +192,13 @@ class Flow(Block[list[RunStatus]]):
 
     def _take_due(self) -> Taken | None:
         def take(tx: CruxStore) -> Taken | None:
-            id = next(leases.lapsed(tx), None)
-            return None if id is None else self._take(Journal(tx, id))
+            if (id := next(leases.lapsed(tx), None)) is None:
+                return None
+            journal = Journal(tx, id)
+            if (status := journal.status) and status.attempts >= self.max_attempts:
+                error = f"{status.attempts} runners in a row died without getting further"
+                return journal.let_go(status, state="failed", error=error)
+            return self._take(journal)
 
         return self.store.mutate(take)
 

@@ -67,6 +67,7 @@ class Journal:
         elif status.state in ("running", "completed", "cancelled"):
             return None if status.state == "running" else status
         ends = leases.grant(self.tx, self.id, ticket, lease)
+        status = replace(status, attempts=status.attempts + 1)
         return self.put(status, state="running", due_at=ends, waiting_for=[], error=None)
 
     def renew(self, ticket: str, lease: float) -> RunStatus:
@@ -75,7 +76,7 @@ class Journal:
     def let_go(self, status: RunStatus, **fields: Any) -> RunStatus:
         self._writes.append(Delete(leases.key(self.id)))
         self._lease = None
-        return self.put(status, **{"due_at": None, "waiting_for": [], **fields})
+        return self.put(status, **{"due_at": None, "waiting_for": [], "attempts": 0, **fields})
 
     def put(self, status: RunStatus, **fields: Any) -> RunStatus:
         new = replace(status, updated_at=self.now, **fields)
@@ -94,7 +95,7 @@ class Journal:
         status = self.held(ticket)
         step = Step(status.steps + 1, kind, name, result, self.now)
         self.own.set(step_key(step.number), msgspec.to_builtins(step))
-        self.put(status, steps=step.number, last_step=name, **fields)
+        self.put(status, steps=step.number, last_step=name, attempts=0, **fields)
         return step
 
     def send(self, name: str, payload: Any, key: str | None) -> bool:
@@ -124,8 +125,9 @@ class Journal:
         if wait.timeout and not begun:
             ends = self.own.set(wait.keys[1], {}, ttl=wait.timeout).expires_at
             self.own.set(wait.keys[0], {"ends": msgspec.to_builtins(ends)})
-        if missing := [name for name in wait.signals if name not in status.waiting_for]:
-            self.put(status, waiting_for=[*status.waiting_for, *missing])
+        missing = [name for name in wait.signals if name not in status.waiting_for]
+        if missing or status.attempts:  # a runner that dies while it waits is no fault of the run's
+            self.put(status, waiting_for=[*status.waiting_for, *missing], attempts=0)
         return None
 
     def news(self, ticket: str, wait: Wait) -> object:

@@ -17,12 +17,14 @@ class RunStatus(Struct, frozen=True, kw_only=True):
     """Where one run of a flow stands.
 
     `steps` counts what it has recorded, and `waiting_for` names the signals that it wants. `due_at`
-    is when its runner's lease ends or its suspension does.
+    is when its runner's lease ends or its suspension does. `attempts` counts the runners that have
+    taken it up since one last got as far as a step's end or a wait, or let it go.
     """
 
     id: str
     state: State
     steps: int = 0
+    attempts: int = 0
     last_step: str | None = None
     waiting_for: list[str] = []
     due_at: datetime | None = None

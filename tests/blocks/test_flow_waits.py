@@ -10,7 +10,7 @@ import pytest
 
 import crux
 from crux import Conflict
-from crux.blocks import Flow
+from crux.blocks import Flow, leases
 from crux.testing.conformance.suite import PATIENCE, reaches
 from tests.blocks.test_flow import approval
 
@@ -87,6 +87,7 @@ def test_waiting_in_place(store, clock, event):
         running = pool.submit(flow.run, "r", lambda run: approval(run, suspend=False))
         with flow.watch(lambda flow: [run.waiting_for for run in flow.view()]) as live:
             reaches(live, [["approval"]])
+        assert flow.get("r").attempts == 0  # so dying here would not count against the run
         with pytest.raises(Conflict, match="another runner"):
             flow.run("r", approval)
         if event == "signal":
@@ -205,3 +206,32 @@ def test_one_wait_may_name_many_signals(local):
     assert flow.run("r", function).waiting_for == names
     flow.signal("r", names[70])
     assert flow.resume(function).result == names[70]
+
+
+def expire(block, name):
+    """End a dead holder's lease early. One that was short from the start might end too soon."""
+    block.store.touch(leases.key(name), ttl=0.05)
+
+
+def test_a_run_that_keeps_killing_its_runner_fails_but_one_that_gets_further_does_not(path, spawn):
+    def die(after):
+        runner = spawn(f"""
+            from crux.blocks import Flow
+
+            def function(run):
+                run.step("a", int) if {after!r} == "step" else None
+                os._exit(9)
+
+            flow = Flow(crux.open(path), max_attempts=2)
+            flow.resume(function, timeout=None) if flow.get("r") else flow.run("r", function)
+        """)
+        assert runner.wait() == 9
+        expire(flow, "r")
+        return flow.get("r").attempts
+
+    with crux.open(path) as store:
+        flow = Flow(store, max_attempts=2)
+        assert [die(after) for after in (None, "step", "step", "step")] == [1, 0, 1, 2]
+        failed = flow.resume(pytest.fail, timeout=PATIENCE)
+        assert failed.state == "failed" and "2 runners" in failed.error
+        assert flow.due() == [] and flow.run("r", lambda run: "mended").result == "mended"
