@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from crux import Conflict, CruxStore, Delete, Doc, NotFound, Set
 from crux.blocks import leases
+from crux.blocks.ids import digest
 from crux.blocks.tasks.records import DONE, Task, TaskCounts
 from crux.errors import shown
 
@@ -159,6 +161,12 @@ def queue(assignee: str | None) -> str:
     return f"ready/{leases.folder(assignee or '')}"
 
 
+def listed_under(state: str | None, assignee: str | None) -> str:
+    """A prefix for each way to list, so that a page never reads past tasks that are not on it."""
+    whose = "" if assignee is None else f":{digest(assignee)}"
+    return f"{state or 'order'}{whose}/"
+
+
 def id_in(entry: Doc) -> str:
     return entry.key.split("/", 2)[2]
 
@@ -166,12 +174,10 @@ def id_in(entry: Doc) -> str:
 def _documents(task: Task | None) -> dict[str, Any]:
     if task is None:
         return {}
-    place, entry = f"{task.number:012}/{task.id}", {"assignee": task.assignee}
-    documents = {
-        f"task/{task.id}": msgspec.to_builtins(task),
-        f"order/{place}": entry,
-        f"{task.state}/{place}": entry,
-    }
+    place = f"{task.number:012}/{task.id}"
+    documents = {f"task/{task.id}": msgspec.to_builtins(task)}
+    for state, assignee in product((None, task.state), {None, task.assignee}):
+        documents[f"{listed_under(state, assignee)}{place}"] = {}
     if task.ready:
         documents[f"{queue(task.assignee)}{PRIORITY - task.priority:07}/{place}"] = task.data
     if task.lease_ends:

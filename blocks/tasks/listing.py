@@ -6,7 +6,7 @@ from itertools import islice
 
 from crux import InvalidInput
 from crux.blocks.listings import Listing
-from crux.blocks.tasks.ledger import Ledger, id_in
+from crux.blocks.tasks.ledger import Ledger, id_in, listed_under
 from crux.blocks.tasks.records import STATES, Task, TaskBoard
 from crux.errors import shown
 
@@ -20,8 +20,9 @@ def page(
     after, start = _parsed(cursor)
     lapsed = ledger.lapsed if state in ("pending", "in_progress", "failed") else []
     left = {task.id for task in lapsed}
+    stored = _entries(ledger, listed_under(state, assignee), limit + 1, start)
     entries = heapq.merge(
-        (e for e in _entries(ledger, state, assignee, limit + 1, start) if e[1] not in left),
+        (e for e in stored if e[1] not in left),
         sorted(
             (task.number, task.id, "")
             for task in lapsed
@@ -43,14 +44,9 @@ def board(ledger: Ledger, each: int) -> TaskBoard:
     return TaskBoard(counts, sorted(tasks, key=lambda task: task.number))
 
 
-def _entries(
-    ledger: Ledger, state: str | None, assignee: str | None, size: int, start: str
-) -> Iterator[Entry]:
-    filter = None if assignee is None else {"assignee": assignee}
+def _entries(ledger: Ledger, prefix: str, size: int, start: str) -> Iterator[Entry]:
     while True:
-        found = ledger.tx.list(
-            f"{state or 'order'}/", filter=filter, limit=min(size, 1000), cursor=start or None
-        )
+        found = ledger.tx.list(prefix, limit=min(size, 1000), cursor=start or None)
         yield from ((int(doc.key.split("/")[1]), id_in(doc), start) for doc in found.docs)
         if found.cursor is None:
             return

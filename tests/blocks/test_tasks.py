@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import msgspec
@@ -255,6 +256,24 @@ def test_no_listing_stops_at_the_first_page(local, clock):
     assert ids(tasks.list("pending", limit=2**64)) == ids(added)
     assert tasks.claim().task.id == added[0].id
     assert tasks.counts() == TaskCounts(pending=1099, in_progress=1, completed=1)
+
+
+@pytest.mark.parametrize("state", [None, "pending"])
+def test_listing_an_assignees_tasks_reads_no_others(local, state):
+    tasks, seen = Tasks(local), []
+    tasks.add_many({"title": "x", "assignee": name} for name in ("kim", "kim/2", None, "mei"))
+    tasks.assign("t4", "kim")
+
+    def read(tx):  # it runs again if what it read has changed
+        seen.append(ids(tasks.within(tx).list(state, assignee="kim")))
+        if len(seen) == 1:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(tasks.add, "another's", assignee="mei").result()
+        tx.set("read", {})
+
+    local.mutate(read)
+    assert seen == [["t1", "t4"]]
+    assert ids(tasks.list(state, assignee="mei")) == ["t5"]
 
 
 def test_it_composes_into_a_transaction(store):
