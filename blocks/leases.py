@@ -12,6 +12,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -161,13 +162,10 @@ def wait_for(
     left = _countdown(timeout)
     if (result := attempt()) is not None or left() == 0:
         return result
-    with store.watch(probe) as live:
+    with store.watch(probe) as live, suppress(TimeoutError):
         while result is None and left() != 0:
-            try:
-                news = live.next(left())
-            except TimeoutError:
-                break
-            result = attempt() if news else None
+            live.until(bool, left())
+            result = attempt()
     return result
 
 
@@ -182,13 +180,10 @@ async def await_for(
     left = _countdown(timeout)
     if (result := await uncut(attempt, undo)) is not None or left() == 0:
         return result
-    with store.watch(probe) as live:
+    with store.watch(probe) as live, suppress(TimeoutError):
         while result is None and left() != 0:
-            try:
-                news = await live.anext(left())
-            except TimeoutError:
-                break
-            result = await uncut(attempt, undo) if news else None
+            await live.auntil(bool, left())
+            result = await uncut(attempt, undo)
     return result
 
 

@@ -143,8 +143,7 @@ def test_more_runs_can_wait_in_place_than_the_pool_has_threads(local, kind):
         function = wait if kind == "async" else lambda run: run.receive("go").payload
         runs = [asyncio.create_task(flow.arun(str(n), function)) for n in range(40)]
         with flow.watch(lambda flow: sum(len(r.waiting_for) for r in flow.view())) as live:
-            while await live.anext(PATIENCE) < 40:
-                pass
+            await live.auntil(lambda waiting: waiting == 40, PATIENCE)
         for n in range(40):
             await flow.asignal(str(n), "go", n)
         return [status.result for status in await asyncio.gather(*runs)]
