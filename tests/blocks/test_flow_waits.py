@@ -10,9 +10,10 @@ import pytest
 
 import crux
 from crux import Conflict
-from crux.blocks import Flow, leases
+from crux.blocks import Flow
 from crux.testing.conformance.suite import PATIENCE, reaches
 from tests.blocks.test_flow import approval
+from tests.blocks.test_tasks import expire
 
 
 def watch_state(flow):
@@ -184,10 +185,12 @@ def test_a_process_killed_just_after_a_signal_has_consumed_it_once(shared, spawn
             run.receive("n")
             ready()
 
-        Flow({opening}, lease=1).run("r", function)
+        Flow({opening}).run("r", function)
     """)
     assert runner.hear() == "ready"
     runner.kill()
+    runner.wait()
+    expire(flow, "r")
 
     def function(run):
         first = run.step("first", pytest.fail)
@@ -205,11 +208,6 @@ def test_one_wait_may_name_many_signals(local):
     assert flow.run("r", function).waiting_for == names
     flow.signal("r", names[70])
     assert flow.resume(function).result == names[70]
-
-
-def expire(block, name):
-    """End a dead holder's lease early. One that was short from the start might end too soon."""
-    block.store.touch(leases.key(name), ttl=0.05)
 
 
 def test_a_run_that_keeps_killing_its_runner_fails_but_one_that_gets_further_does_not(path, spawn):

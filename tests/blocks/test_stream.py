@@ -9,6 +9,7 @@ import crux
 from crux import Closed, Conflict, InvalidInput, UsageError, limits
 from crux.blocks import Output, Stream
 from crux.testing.conformance.suite import PATIENCE, reaches
+from tests.blocks.test_tasks import expire
 from tests.conftest import KEY
 from tests.server.proxy import Proxy
 
@@ -238,11 +239,13 @@ def test_a_killed_writer_shows_as_interrupted(shared, spawn):
     store, opening = shared
     child = spawn(f"""
         from crux.blocks import Stream
-        with Stream({opening}, lease=1).writer() as writer:
+        with Stream({opening}).writer() as writer:
             writer.append("last words")
             ready()
     """)
     pieces = Stream(store).follow(timeout=PATIENCE)
     assert next(pieces).text == "last words"
     child.kill()
+    child.wait()
+    expire(Stream(store), "head")
     assert list(pieces) == [Output("", 10, "interrupted")]

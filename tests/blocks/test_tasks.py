@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from crux import Conflict, InvalidInput, LimitExceeded, NotFound, limits
-from crux.blocks import TaskCounts, Tasks
+from crux.blocks import TaskCounts, Tasks, leases
 from crux.testing.conformance.suite import PATIENCE, reaches
 
 
@@ -21,6 +21,11 @@ class Verdict(msgspec.Struct):
 
 def ids(tasks):
     return [task.id for task in tasks]
+
+
+def expire(block, name):
+    """End a dead holder's lease early. One that was short from the start might end too soon."""
+    assert block.store.touch(leases.key(name), ttl=0.05)
 
 
 def finish(tasks, id, result=None):

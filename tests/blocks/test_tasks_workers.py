@@ -11,7 +11,7 @@ import crux
 from crux import Conflict, InvalidInput
 from crux.blocks import Flow, Stream, TaskCounts, Tasks
 from crux.testing.conformance.suite import PATIENCE
-from tests.blocks.test_tasks import Finding, finish
+from tests.blocks.test_tasks import Finding, expire, finish
 
 
 def until(condition):
@@ -178,12 +178,14 @@ def test_a_killed_workers_task_goes_to_one_who_waits(shared, spawn):
     tasks.add("a")
     worker = spawn(f"""
         from crux.blocks import Tasks
-        tasks = Tasks({opening}, lease=1)
+        tasks = Tasks({opening})
         with tasks.hold(tasks.claim("doomed")):
             ready()
     """)
     assert worker.hear() == "ready"
     worker.kill()
+    worker.wait()
+    expire(tasks, "t1")
     task = tasks.claim("heir", timeout=PATIENCE).task
     assert (task.attempts, task.error) == (2, "the lease of doomed ran out")
 
