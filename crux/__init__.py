@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from crux.documents import Change, Doc, Index, Page
+from crux.documents import Blob, Change, Doc, Index, Page
 from crux.embedding.embedder import Embedder
 from crux.embedding.openai import OpenAIEmbedder
 from crux.errors import (
@@ -51,6 +51,7 @@ else:
 
 __all__ = [
     "App",
+    "Blob",
     "BlockId",
     "Change",
     "Closed",

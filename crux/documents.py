@@ -24,6 +24,13 @@ def moment_at(epoch_ms: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=epoch_ms)
 
 
+class Blob(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    """Names bytes that were put in a namespace. `id` is their SHA-256, and is no use elsewhere."""
+
+    id: str
+    size: int
+
+
 class Doc(
     Struct, Generic[T], frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True
 ):
@@ -40,7 +47,8 @@ class Doc(
     created_ms: int = field(name="created")
     updated_ms: int = field(name="updated")
     value: T
-    namespace: Path = ()
+    blobs: tuple[Blob, ...] = ()
+    namespace: Path = ()  # last: a hit is made of all the others and its own
 
     @property
     def created_at(self) -> datetime:
@@ -57,9 +65,8 @@ class Doc(
     def __rich_repr__(self) -> list[tuple[str, Any]]:
         always = [("key", self.key), ("value", self.value), ("version", self.version)]
         expires = self.expires_at and self.expires_at.isoformat()
-        return always + [
-            f for f in (("namespace", self.namespace), ("expires_at", expires)) if f[1]
-        ]
+        others = ("namespace", self.namespace), ("expires_at", expires), ("blobs", self.blobs)
+        return always + [pair for pair in others if pair[1]]
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())

@@ -6,7 +6,7 @@ CruxError
 │   └── WrongEmbedder     ... because the stored vectors come from another model
 ├── UsageError            a call that is not allowed where it was made
 │   └── Closed            ... because the store, watch or transaction has ended
-├── NotFound              no such document, function, key or file
+├── NotFound              no such document, blob, function, key or file
 ├── Conflict              the document is not at the expected version
 ├── PermissionDenied      the key does not allow it
 │   └── Unauthenticated   ... because it is missing, unknown or revoked

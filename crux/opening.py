@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from crux import limits
 from crux.backends import Backend
+from crux.backends.buckets import Bucket, FolderBucket, MemoryBucket, bucket_for
 from crux.clock import Clock
 from crux.embedding.choice import EmbedderSpec, embedder_for
 from crux.engine.local import LocalStore
 from crux.errors import InvalidInput, NotFound, shown
 from crux.store import CruxStore
 from crux.twins import threaded
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
 
 _SWEEP_SECONDS = 10.0
 
@@ -21,6 +25,7 @@ def open(
     target: str | os.PathLike[str] = ":memory:",
     *,
     embed: EmbedderSpec | Literal[False] | None = None,
+    blobs: "str | os.PathLike[str] | ObjectStore | None" = None,
     key: str | None = None,
     timeout: float = 30.0,
     create: bool = True,
@@ -40,17 +45,19 @@ def open(
     For the others: `create=False` refuses a file that does not exist, `clock` replaces `time.time`,
     `history` is how many changes the feed keeps, and `sweep_every` is the seconds between removals
     of expired documents and old history (None: only on `sweep()`). `search_memory` is the
-    bytes that search indexes may take.
+    bytes that search indexes may take. `blobs` is a folder or an obstore store to keep blobs in,
+    in place of a folder beside the file.
     """
     name = os.fspath(target) if isinstance(target, str | os.PathLike) else ""
     if not name or not isinstance(name, str) or re.search("[\0\ud800-\udfff]", name):
         raise InvalidInput(f"expected a path, a URL or ':memory:', not {shown(target)}")
     embedder = embed if embed is None or embed is False else embedder_for(embed)
     if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", name):
-        defaults = None, limits.HISTORY, _SWEEP_SECONDS, limits.SEARCH_MEMORY
-        if (clock, history, sweep_every, search_memory) != defaults or embed is False:
+        defaults = None, None, limits.HISTORY, _SWEEP_SECONDS, limits.SEARCH_MEMORY
+        if (blobs, clock, history, sweep_every, search_memory) != defaults or embed is False:
             raise InvalidInput(
-                "clock, history, sweep_every, search_memory and embed=False are for a server to set"
+                "blobs, clock, history, sweep_every, search_memory and embed=False are for a "
+                "server to set"
             )
         remote = _opener(url[1].lower())(name, key=key, timeout=timeout)
         return remote.with_embedder(embedder) if embedder else remote
@@ -64,9 +71,11 @@ def open(
         raise InvalidInput(f"clock must be a function that gives the time, not {shown(clock)}")
     if type(search_memory) is not int or search_memory < 1:
         raise InvalidInput(f"search_memory must be a number of bytes, not {shown(search_memory)}")
+    bucket = _own_bucket(name) if blobs is None else bucket_for(blobs)
     return CruxStore(
         LocalStore(
             _backend(name, create),
+            bucket,
             Clock(clock),
             history=history,
             sweep_every=sweep_every,
@@ -91,6 +100,12 @@ def _backend(name: str, create: bool) -> Backend:
     if not create and not os.path.exists(path):
         raise NotFound(f"there is no store at {path}")
     return SqliteBackend(path)
+
+
+def _own_bucket(name: str) -> Bucket:
+    if name == ":memory:":
+        return MemoryBucket()
+    return FolderBucket(f"{os.path.realpath(os.path.expanduser(name))}-blobs")  # as for `-wal`
 
 
 def _opener(scheme: str) -> Callable[..., CruxStore]:

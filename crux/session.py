@@ -3,13 +3,14 @@
 import atexit
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextvars import ContextVar
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Protocol, TypeAlias
 
 from crux.chores import Chores
 from crux.deferred import Deferred
+from crux.documents import Blob
 from crux.errors import Closed, Stale, Unavailable, UsageError
 from crux.namespaces import Namespace
 from crux.requests import Get, Request
@@ -47,6 +48,10 @@ class Session(ABC):
 
     @abstractmethod
     def defer(self, function: Function) -> None: ...
+
+    @abstractmethod
+    def check_writable(self) -> None:
+        """Raise if the code that is running may not write through this session."""
 
     def root(self, wanted: str) -> "Root":
         raise UsageError(f"{wanted} cannot be used inside mutate, query or watch")
@@ -89,13 +94,17 @@ class Transaction(Session):
         return self._embedded.setdefault(embedder, {})
 
     def run(self, namespace: Namespace, request: Request) -> Any:
-        if not self.open:
-            raise Closed("tx was used after its function had returned")
-        if request.mutates and not self.writable:
-            raise UsageError("query and watch are read-only; write inside mutate")
+        if not self.open or (request.mutates and not self.writable):
+            self.check_writable()
         result = self.answer(namespace, request)
         self.steps += request.mutates
         return result
+
+    def check_writable(self) -> None:
+        if not self.open:
+            raise Closed("tx was used after its function had returned")
+        if not self.writable:
+            raise UsageError("query and watch are read-only; write inside mutate")
 
     def transact(self, function: Function, *, writable: bool) -> Any:
         """Run a function as part of this transaction. If it raises, its writes are undone."""
@@ -237,6 +246,10 @@ class Root(Session):
             self.check_open()
             self._deferred.add(function)
 
+    def check_writable(self) -> None:
+        self._around(True)
+        self.check_open()
+
     def flush(self) -> None:
         self._around(True)
         self._deferred.flush()
@@ -264,6 +277,9 @@ class Root(Session):
 
     @abstractmethod
     async def aanswer(self, namespace: Namespace, request: Request) -> Any: ...
+
+    @abstractmethod
+    def upload(self, namespace: Namespace, pieces: Iterator[bytes]) -> Blob: ...
 
     @abstractmethod
     def begin(self, *, writable: bool) -> Transaction: ...

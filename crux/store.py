@@ -1,36 +1,28 @@
 """CruxStore: the one interface to a store, a namespace of it, and a transaction on it."""
 
 import builtins
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from crux import batches, requests, typed
+from crux import batches, requests
 from crux.batches import PerKey
-from crux.documents import Doc, Index, Page, T
+from crux.blobs.handle import Blobs
+from crux.documents import Blob, Doc, Index, Page, T
 from crux.embedding import catching_up
-from crux.embedding import steps as embedding
 from crux.embedding.choice import EmbedderSpec, embedder_for
-from crux.embedding.embedder import Embedder
 from crux.errors import InvalidInput, UsageError, shown
+from crux.handle import Handle
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
 from crux.namespaces import BlockId, Namespace, Path, Segment, namespace_at
-from crux.schemas import Schema, schema_for
+from crux.schemas import schema_for
 from crux.search.hits import Found, Hit
 from crux.search.requests import KEYWORD_WEIGHT, Mode, Search
 from crux.session import Function, Session
-from crux.twins import awaited, in_thread, threaded
+from crux.twins import awaited, threaded
 from crux.writes import Batch, Delete, Patch, Set, Touch, Ttl
 
 R = TypeVar("R")
@@ -39,31 +31,16 @@ M = TypeVar("M")
 Filter: TypeAlias = Mapping[str, Any]
 Text: TypeAlias = str | Sequence[str]
 Vector: TypeAlias = Any  # a list or an array of numbers, or several such
-Guard: TypeAlias = Callable[[Path, requests.Request], None]
 
 
-class CruxStore(Generic[T]):
+class CruxStore(Handle, Generic[T]):
     """Documents in one namespace. Get one from `crux.open`.
 
     Every method that does I/O has an asyncio twin with an `a` in front. A handle is safe to share
     among threads; a transaction's `tx` belongs to its function.
     """
 
-    __slots__ = ("_embedder", "_guard", "_namespace", "_schema", "_session")
-
-    def __init__(
-        self,
-        session: Session,
-        namespace: Namespace | None = None,
-        schema: Schema | None = None,
-        guard: Guard | None = None,
-        embedder: Embedder | None = None,
-    ) -> None:
-        self._session = session
-        self._namespace = namespace or namespace_at(())
-        self._schema = schema
-        self._guard = guard
-        self._embedder = embedder
+    __slots__ = ()
 
     def __repr__(self) -> str:
         return f"<CruxStore {self.path!r}{f' of {self._schema.name}' if self._schema else ''}>"
@@ -74,6 +51,16 @@ class CruxStore(Generic[T]):
     def path(self) -> Path:
         """This namespace's segments, from the root."""
         return self._namespace.path
+
+    @property
+    def blobs(self) -> Blobs:
+        """Puts and reads the bytes that this namespace's documents refer to by `blobs=`."""
+        return Blobs(self._session, self._namespace, self._guard)
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this is the `tx` of a function, which may run again."""
+        return self._session is not self._session.home
 
     def namespace(self, *segments: Segment) -> "CruxStore[T]":
         """The namespace below this one. It has no way out of its subtree."""
@@ -219,12 +206,14 @@ class CruxStore(Generic[T]):
         if_version: int | None = None,
         text: Text | None = None,
         vector: Vector | None = None,
+        blobs: Sequence[Blob] | None = None,
     ) -> Doc[T]:
-        """Store a value, replacing the document, its TTL, and the text and vector that find it.
+        """Store a value, replacing the document with its TTL, text, vector and blobs.
 
         With `if_version`, raise Conflict unless the document is at that version (0: is absent).
         """
-        return self._run(Set(key, self._json(value), ttl, if_version, text=text, vector=vector))
+        plain = self._json(value)
+        return self._run(Set(key, plain, ttl, if_version, text=text, vector=vector, blobs=blobs))
 
     def set_if_absent(
         self,
@@ -234,9 +223,11 @@ class CruxStore(Generic[T]):
         ttl: Ttl | None = None,
         text: Text | None = None,
         vector: Vector | None = None,
+        blobs: Sequence[Blob] | None = None,
     ) -> Doc[T] | None:
         """Store a value and return its document, or return None if the key is taken."""
-        return self._run(Set(key, self._json(value), ttl, None, True, text=text, vector=vector))
+        plain = self._json(value)
+        return self._run(Set(key, plain, ttl, None, True, text=text, vector=vector, blobs=blobs))
 
     def patch(
         self,
@@ -248,10 +239,13 @@ class CruxStore(Generic[T]):
         if_version: int | None = None,
         text: Text | None = None,
         vector: Vector | None = None,
+        blobs: Sequence[Blob] | None = None,
     ) -> Doc[T]:
         """Replace these top-level fields and remove those in `unset`. Raises NotFound if absent."""
         change = self._json(fields), tuple(_listed(unset))
-        return self._run(Patch(key, *change, ttl, if_version, text=text, vector=vector))
+        return self._run(
+            Patch(key, *change, ttl, if_version, text=text, vector=vector, blobs=blobs)
+        )
 
     def touch(self, key: str, ttl: Ttl | None, *, if_version: int | None = None) -> Doc[T] | None:
         """Count a new TTL from now, or with None keep the document for good. None if absent."""
@@ -312,7 +306,7 @@ class CruxStore(Generic[T]):
         return self._run(requests.Erase())
 
     def sweep(self) -> int:
-        """Remove the whole store's old history and expired documents now, and count those."""
+        """Remove the store's old history, unused blobs and expired documents; count the last."""
         return self._run(requests.Sweep())
 
     def reembed(self, progress: Callable[[int, int], object] | None = None) -> int:
@@ -449,35 +443,6 @@ class CruxStore(Generic[T]):
     aflush = threaded(flush)
     achanges = threaded(changes)
     aclose = threaded(close)
-
-    def _run(self, request: requests.Request) -> R:  # type: ignore[type-var]
-        if self._guard:
-            self._guard(self.path, request)
-        if self._embedder and request.embeds:
-            return self._embed(request)  # type: ignore[no-any-return]
-        if self._schema:
-            return typed.run(self._session, self._namespace, self._schema, request)  # type: ignore[no-any-return]
-        return self._session.run(self._namespace, request)  # type: ignore[no-any-return]
-
-    def _arun(self, request: requests.Request) -> Awaitable[Any]:
-        if self._guard:
-            self._guard(self.path, request)
-        if self._embedder and request.embeds:
-            return in_thread(self._embed, request)
-        if self._schema:
-            return typed.arun(self._session, self._namespace, self._schema, request)
-        return self._session.arun(self._namespace, request)
-
-    def _embed(self, request: requests.Request) -> Any:
-        plain: CruxStore = CruxStore(self._session, self._namespace, self._schema)
-        own = self._embedder
-        return embedding.run(
-            self._session, self._namespace, request, lambda required: own, plain._run
-        )
-
-    def _json(self, value: object) -> object:
-        """A typed view takes the dates and ids that its type reads back; a plain one does not."""
-        return self._schema.soften(value) if self._schema else value
 
     def _on(self, session: Session) -> "CruxStore[T]":
         return CruxStore(session, self._namespace, self._schema, self._guard, self._embedder)

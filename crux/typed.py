@@ -59,6 +59,7 @@ def _checked(schema: Schema, request: Request) -> Request:
             request.if_version,
             text=request.text,
             vector=request.vector,
+            blobs=request.blobs,
         )
     if isinstance(request, Set):
         # The schema's own form is stored, with its defaults and coercions, so that filters see
@@ -73,6 +74,7 @@ def _checked(schema: Schema, request: Request) -> Request:
             request.if_absent,
             text=request.text,
             vector=request.vector,
+            blobs=request.blobs,
         )
     return request
 

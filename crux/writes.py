@@ -7,9 +7,11 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from crux import limits
-from crux.documents import Doc, JsonDoc, RawDoc
+from crux.blobs.requests import checked_blobs
+from crux.documents import Blob, Doc, JsonDoc, RawDoc
 from crux.errors import Conflict, InvalidInput, LimitExceeded, NotFound, shown
 from crux.namespaces import encode_name
 from crux.requests import Command, check_batch, check_flags
@@ -23,8 +25,10 @@ _embeds = attrgetter("embeds")
 
 if TYPE_CHECKING:
     Seconds = Any  # a Ttl when the record is made, and a float once it has checked itself
+    Held = Any  # any sequence of blobs, and then a tuple
 else:
     Seconds = float
+    Held = tuple[Blob, ...]
 
 
 class Write(Command, tag_field="op", tag=str.lower, gc=False):
@@ -48,10 +52,11 @@ class Write(Command, tag_field="op", tag=str.lower, gc=False):
 
 
 class _Searchable(Write, kw_only=True):
-    """A write that may bring `text` and a `vector` to search the document by: one, or a list."""
+    """A write that may bring `blobs`, and `text` and a `vector` to search the document by."""
 
     text: Any = None
     vector: Any = None
+    blobs: Held | None = None
 
     @property
     def embeds(self) -> bool:
@@ -68,7 +73,7 @@ class _Searchable(Write, kw_only=True):
 
 
 class Set(_Searchable):
-    """Store a value, replacing the document with its TTL, text and vectors.
+    """Store a value, replacing the document with its TTL, text, vectors and blobs.
 
     With `if_absent`, only a new one. `text` and `vector` are what to search it by: one, or a list.
     """
@@ -92,6 +97,8 @@ class Set(_Searchable):
             check_flags(if_absent=self.if_absent)
         if self.text is not None or self.vector is not None:
             self._check_card()
+        if self.blobs is not None:
+            self.blobs = checked_blobs(self.blobs)
 
     def card(self, old: Card | None) -> Card | None:
         return Card(self.text or (), self.vector) if self.text or self.vector else None
@@ -102,7 +109,8 @@ class Set(_Searchable):
         if old and self.if_absent:
             return old
         expires = None if self.ttl is None else _deadline(self.ttl, now)
-        return Doc(1, expires, self.key, version, old.created_ms if old else now, now, self.value)
+        created = old.created_ms if old else now
+        return Doc(1, expires, self.key, version, created, now, self.value, self.blobs or ())
 
 
 class Patch(_Searchable):
@@ -129,6 +137,7 @@ class Patch(_Searchable):
             if field in self.value:
                 raise InvalidInput(f"a patch both sets and unsets {shown(field)}")
         self._check_card()
+        self.blobs = None if self.blobs is None else checked_blobs(self.blobs)
 
     def card(self, old: Card | None) -> Card | None:
         old = old or Card()
@@ -153,6 +162,7 @@ class Patch(_Searchable):
             old.created_ms,
             now,
             Raw(encode_object(value, "patched value")),
+            blobs=old.blobs if self.blobs is None else self.blobs,
         )
 
 
@@ -175,7 +185,7 @@ class Touch(Write):
         if old is None:
             return None
         expires = None if self.ttl is None else _deadline(self.ttl, now)
-        return Doc(1, expires, self.key, version, old.created_ms, old.updated_ms, old.value)
+        return replace(old, expires_ms=expires, version=version)
 
 
 class Delete(Write):

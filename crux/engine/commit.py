@@ -5,7 +5,7 @@ from typing import Any
 
 from crux import documents
 from crux.backends import Writer
-from crux.engine import catalog, claims, log
+from crux.engine import blob_ledger, catalog, claims, log
 from crux.engine.draft import Draft, Edits, Outcomes, Plan
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import RECEIPTS
@@ -36,6 +36,8 @@ class Commit:
         outcomes, plan = self.draft.plan(addresses, writes)
         if self.catalog.claims(self.writer) and self._claimed(plan.edits, None):
             raise Held
+        if plan.linked:
+            blob_ledger.check(self.writer, self.now, plan.edits, plan.linked)
         self.draft.take(plan)
         return outcomes
 
@@ -47,11 +49,13 @@ class Commit:
             or self._claimed(draft.edits, ticket)
         ):
             raise Stale
-        self.draft.take(Plan(draft.edits, draft.new_cards))
+        if draft.linked:
+            blob_ledger.check(self.writer, self.now, draft.edits, draft.linked)
+        self.draft.take(Plan(draft.edits, draft.new_cards, linked=draft.linked))
         self.draft.version = max(self.draft.version, draft.version)
 
     def flush(self) -> None:
-        """Write the edits through, with their cards, index entries and place in the log."""
+        """Write the edits through, with their cards, index entries, blobs and place in the log."""
         if not (edits := self.draft.edits):
             return
         writer, addresses, records = self.writer, list(edits), list(filter(None, edits.values()))
@@ -62,6 +66,8 @@ class Commit:
             writer.put_cards(self.draft.cards([address for address, card in cards.items() if card]))
         if terms:
             writer.set_terms({address: its for address, its in terms.items() if its})
+        if linked := self.draft.linked:
+            blob_ledger.relink(writer, self.now, {a: edits[a] for a in linked if a in edits})
         new_epoch = False
         if max(addresses) >= SYSTEM_PLANE:
             new_epoch = any(address.startswith(catalog.STARTS) for address in addresses)

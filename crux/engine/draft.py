@@ -25,10 +25,21 @@ class Plan(Struct):
     edits: Edits
     cards: dict[bytes, Card | None] = {}
     forced: set[bytes] = set()  # cards that need not fit other embedders' vectors
+    linked: list[bytes] = []  # documents that have blobs, or may have had
 
 
 class Draft:
-    __slots__ = ("_stored", "edits", "new_cards", "now", "overlays", "reader", "shelves", "version")
+    __slots__ = (
+        "_stored",
+        "edits",
+        "linked",
+        "new_cards",
+        "now",
+        "overlays",
+        "reader",
+        "shelves",
+        "version",
+    )
 
     def __init__(self, reader: Reader, now: int) -> None:
         self.reader = reader
@@ -36,6 +47,7 @@ class Draft:
         self.version = reader.head.version
         self.edits: Edits = {}
         self.new_cards: dict[bytes, Card | None] = {}
+        self.linked: list[bytes] = []  # as in a Plan; an edit that is undone may stay in it
         self.shelves: dict[bytes, set[Model]] = {}  # by namespace, for those that `take` has met
         self.overlays: dict[Any, Any] = {}  # what searches have indexed of it
         self._stored: dict[bytes, bytes] = {}
@@ -86,6 +98,9 @@ class Draft:
                 old = self._live(stored[address], write)
             self.version += 1
             new = write.apply(old, self.version, now)
+            # A record that has expired or is damaged still holds its blobs.
+            if (new and new.blobs) or (taken and (not old or old.blobs or old is _DAMAGED)):
+                plan.linked.append(address)
             if new is old:
                 outcomes.append(False if type(write) is Delete else None)
             elif new is None:
@@ -109,6 +124,7 @@ class Draft:
             self.shelves |= self._shelves_with(plan)
             self.new_cards |= plan.cards
         self.edits |= plan.edits
+        self.linked += plan.linked
 
     def _revise_card(self, plan: Plan, address: bytes, write: Write, retimed: bool) -> None:
         named = isinstance(write, Patch | Embed) and (write.text, write.vector) != (None, None)

@@ -1,17 +1,20 @@
 """A store that this process runs itself. Every request starts here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from crux import documents, forks
 from crux.backends import Backend
+from crux.backends.buckets import Bucket
+from crux.blobs.requests import ReadBlob
 from crux.clock import Clock
 from crux.embedding import steps as embedding
 from crux.embedding.choice import Choice
 from crux.embedding.embedder import Embedder
 from crux.engine import log, upkeep
+from crux.engine.blob_files import BlobFiles, Upload
 from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
 from crux.engine.committer import Committer, Job
@@ -40,6 +43,7 @@ class LocalStore(Root):
     def __init__(
         self,
         backend: Backend,
+        bucket: Bucket,
         clock: Clock,
         *,
         history: int,
@@ -51,6 +55,7 @@ class LocalStore(Root):
         self.id = backend.id
         self.backend = backend
         self.clock = clock
+        self.blobs = BlobFiles(self, bucket)
         self.catalogs = Catalogs()
         self.embedder = Choice(self, embedder)
         self._search_memory = search_memory
@@ -103,15 +108,20 @@ class LocalStore(Root):
         if type(request) is Get:
             return self.fetch(namespace, request.key)
         if not request.mutates:
+            if type(request) is ReadBlob:
+                return self.blobs.read(namespace, request)
             return self._read(namespace, request)
         if job := self.job(namespace, request):
             return decoded(self.committer.run(job))
         if isinstance(request, IndexCommand):
             return upkeep.change_index(self._run_alone, namespace, request)
         if isinstance(request, Sweep):
-            return upkeep.sweep(self._run_alone, self._history)
+            count = upkeep.sweep(self._run_alone, self._history)
+            self.blobs.empty_trash()
+            return count
         assert isinstance(request, Erase)
         count = upkeep.erase(self._run_alone, namespace)
+        self.blobs.empty_trash()
         self.backend.scrub()
         return count
 
@@ -122,6 +132,16 @@ class LocalStore(Root):
             await self.committer.asubmit(job)
             return decoded(job.result())
         return await in_thread(self.answer, namespace, request)
+
+    def upload(self, namespace: Namespace, pieces: Iterator[bytes]) -> documents.Blob:
+        upload = Upload(self.blobs, namespace)
+        try:
+            for piece in pieces:
+                upload.write(piece)
+            return upload.finish()
+        except BaseException:
+            upload.abandon()
+            raise
 
     def job(self, namespace: Namespace, request: Request, once: Once | None = None) -> Job | None:
         """The job for a request that is one commit. Its result's documents are still encoded."""
@@ -193,6 +213,8 @@ class LocalStore(Root):
             snapshot.close()
         if due:
             upkeep.sweep(self._run_alone, self._history)
+        with suppress(CruxError):  # the trash waits for a process that has the bucket
+            self.blobs.empty_trash()
         return self._sweep_every
 
 

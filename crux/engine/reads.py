@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
+from crux.blobs.requests import ReadBlob
 from crux.documents import Change, ChangePage, moment_at
 from crux.engine import indexes, log
 from crux.engine.draft import Draft
@@ -78,6 +79,8 @@ class Reads:
             case Indexes():
                 address = indexes.DECLARATIONS.address(indexes.declaration_key(namespace))
                 return indexes.parse(self.documents([address])[0])
+            case ReadBlob():
+                raise UsageError("a blob never changes: read it without a tx or a subscription")
         raise UsageError("named functions are a server's; open its ws:// address to call them")
 
     def documents(self, addresses: list[bytes]) -> list[Any]:

@@ -75,7 +75,7 @@ class LocalTransaction(Transaction):
             return reads.answer(namespace, request)
         if isinstance(request, Clear):
             addresses = reads.live_addresses(namespace)
-            self._stage(reads.draft, Plan(dict.fromkeys(addresses)))
+            self._stage(reads.draft, Plan(dict.fromkeys(addresses), linked=addresses))
             return len(addresses)
         if not isinstance(request, Write | Batch):
             raise UsageError(f"{request.name} cannot be part of a transaction")

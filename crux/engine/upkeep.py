@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from crux import limits
 from crux.documents import Index
-from crux.engine import claims, indexes, log, receipts
+from crux.engine import blob_ledger, claims, indexes, log, receipts
 from crux.engine.commit import Commit
 from crux.engine.readset import ReadSet
 from crux.errors import LimitExceeded, NotFound
@@ -27,6 +27,7 @@ def clear(commit: Commit, namespace: Namespace) -> int:
         while rows := commit.writer.addresses(span, _CHUNK):
             addresses = [address for address, _ in rows]
             kinds = bytes(_fate(deadline, commit.now) for _, deadline in rows)
+            blob_ledger.release(commit.writer, commit.now, addresses)
             commit.writer.delete(addresses)
             commit.log(kinds, addresses)
             count += kinds.count(log.DELETE)
@@ -42,7 +43,9 @@ def _erase_chunk(commit: Commit, namespace: Namespace) -> tuple[int, bool]:
     writer = commit.writer
     rows = [row for span in namespace.subtree() for row in writer.addresses(span, _CHUNK)]
     addresses = [address for address, _ in rows]
+    blob_ledger.release(writer, commit.now, addresses)
     if done := len(rows) < _CHUNK:
+        blob_ledger.erase(writer, namespace)
         declarations = indexes.declarations_under(namespace)
         for span in declarations:
             addresses += [address for address, _ in writer.addresses(span, 2**31)]
@@ -69,13 +72,15 @@ def _blank_log(commit: Commit, spans: list[Span]) -> None:
 
 
 def sweep(run: Run, history: int) -> int:
-    """Remove expired documents, and the log beyond the last `history` changes."""
+    """Remove expired documents and blobs, and the log beyond the last `history` changes."""
 
     def chunk(commit: Commit) -> tuple[int, bool]:
         # Chosen under the write lock, so that a newer write to the key is never swept.
         addresses = commit.writer.expired(commit.now, _CHUNK)
-        commit.writer.delete(addresses)
         documents = [address for address in addresses if address < SYSTEM_PLANE]
+        blob_ledger.discard(commit.writer, addresses)
+        blob_ledger.release(commit.writer, commit.now, documents)
+        commit.writer.delete(addresses)
         commit.log(bytes([log.EXPIRE]) * len(documents), documents)
         commit.writer.forget(
             max(commit.writer.head.position - history + 1, 0),

@@ -17,11 +17,11 @@ def traces(spawn):
     script = """
         from pathlib import Path
         forms = [args[0].encode(), args[0].encode().hex().encode()]
-        for file in Path(path).parent.iterdir():
+        for file in filter(Path.is_file, Path(path).parent.rglob("*")):
             if any(form in file.read_bytes() for form in forms):
                 say(file.name)
     """
-    return lambda: spawn(script, MARKER).finish()
+    return lambda marker=MARKER: spawn(script, marker).finish()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,3 +138,14 @@ def test_a_transaction_runs_again_only_for_an_erase_of_what_it_read(erased, expe
     with crux.open() as store:
         store.namespace("ours").mutate(work)
     assert len(runs) == expected
+
+
+@pytest.mark.parametrize("open_store", ["file", "remote"], indirect=True)
+def test_nothing_is_left_of_blobs_or_their_checksums(open_store, traces):
+    doomed = open_store().namespace(MARKER)
+    held, released, loose = (doomed.blobs.put(f"{MARKER}{n}".encode()) for n in range(3))
+    doomed.set("a", {}, blobs=[held, released])
+    doomed.patch("a", {}, blobs=[held])
+    assert traces(loose.id) and len(traces()) > 3
+    doomed.erase()
+    assert traces() == traces(held.id) == traces(released.id) == traces(loose.id) == []

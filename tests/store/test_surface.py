@@ -66,6 +66,8 @@ def test_the_conformance_suite_exports_every_file_and_calls_every_method():
 def test_using_a_store_imports_nothing_heavy(spawn):
     script = """
         crux.open(path).set("a", {})
-        say(*{"asyncio", "numpy", "pydantic", "pytest", "starlette", "typer"} & sys.modules.keys())
+        crux.open(path).blobs.put(b"x")
+        heavy = {"asyncio", "numpy", "obstore", "pydantic", "pytest", "starlette", "typer"}
+        say(*heavy & sys.modules.keys())
     """
     assert spawn(script).finish() == []

@@ -19,6 +19,9 @@ def serve(
     port: Annotated[int, typer.Option(help="0 takes a free one.")] = 8765,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     embed: Embed = None,
+    blobs: Annotated[
+        str | None, typer.Option(help="A folder for blobs, if not the one beside the file.")
+    ] = None,
     app: Annotated[str | None, typer.Option(help="Your functions, as module:app.")] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(help="A name that clients reach the server by.")
@@ -38,7 +41,7 @@ def serve(
     if app and not isinstance(functions, crux.App):
         raise InvalidInput(f"{shown(app)} is no crux.App")
     _allow_many_connections()
-    with crux.open(store, embed=load_embedder(embed)) as opened:
+    with crux.open(store, embed=load_embedder(embed), blobs=blobs) as opened:
         hosts = [host, *(allow_host or ())]
         server = crux.Server(opened, functions, hosts=hosts, origins=allow_origin or ())
         listening = server.listen(host, port)

@@ -3,18 +3,19 @@
 import threading
 import weakref
 from asyncio import CancelledError
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from msgspec import Raw
 
 from crux import forks
-from crux.errors import InvalidInput, shown
+from crux.documents import Blob
+from crux.errors import InvalidInput, PermissionDenied, shown
 from crux.namespaces import Namespace
 from crux.requests import Call, Request
 from crux.session import Function, Root, Source, Transaction
-from crux.transports.client import calls
+from crux.transports.client import calls, uploads
 from crux.transports.client.link import Link
 from crux.transports.client.live import RemoteSource
 from crux.transports.client.transaction import RemoteTransaction
@@ -31,6 +32,7 @@ class RemoteStore(Root):
         if not (isinstance(timeout, int | float) and timeout > 0):
             raise InvalidInput(f"timeout must be a number of seconds, not {shown(timeout)}")
         self._connect = partial(Link, url, key, timeout)
+        self._upload = partial(uploads.upload, url, key, timeout)
         self._connecting = threading.Lock()
         self._link: Link | None = None
         self.writable = self.link.writable
@@ -70,6 +72,11 @@ class RemoteStore(Root):
             self.link.forget(question)
             raise
         return calls.result(request, question.result())
+
+    def upload(self, namespace: Namespace, pieces: Iterator[bytes]) -> Blob:
+        if not self.writable:  # the server would say so too, but only after all the bytes
+            raise PermissionDenied("this key may not write")
+        return self._upload(namespace, pieces)
 
     def begin(self, *, writable: bool) -> Transaction:
         return RemoteTransaction(self, self.link, writable=writable)

@@ -22,6 +22,7 @@ from crux.transports.app import App
 from crux.transports.keys import Keyring
 from crux.transports.protocol.messages import encode
 from crux.transports.server import http, openapi
+from crux.transports.server.blobs import BlobRoutes
 from crux.transports.server.broadcaster import Broadcaster
 from crux.transports.server.connection import Connection, Shared
 from crux.transports.server.functions import Functions
@@ -55,9 +56,12 @@ class Server:
         self._origins = Origins(hosts, origins)
         self._shared: Shared | None = None
         self._stopping = False
+        blobs = BlobRoutes(self._functions, self._keyring)
         self._routes: ASGIApp = Router(
             [
                 Route("/call/{function}", self._call, methods=["POST"]),
+                Route("/blobs", blobs.put, methods=["POST"]),
+                Route("/blobs/{id}", blobs.get),
                 WebSocketRoute("/ws", _Endpoint(self._socket)),
                 Route("/health", self._health),
                 Route("/openapi.json", self._openapi),
@@ -67,8 +71,14 @@ class Server:
             lifespan=self._lifespan,
         )
         if allowed := self._origins.allowed:
-            headers = ["authorization", "content-type", "idempotency-key"]
-            self._routes = CORSMiddleware(self._routes, allowed, ["GET", "POST"], headers)
+            headers = ["authorization", "content-type", "idempotency-key", "range"]
+            self._routes = CORSMiddleware(
+                self._routes,
+                allowed,
+                ["GET", "HEAD", "POST"],
+                headers,
+                expose_headers=["content-range", "etag"],
+            )
         logging.getLogger("uvicorn.error").addFilter(_holds_no_key)
 
     def run(self, host: str = "127.0.0.1", port: int = 8765) -> None:
@@ -168,7 +178,7 @@ class _Endpoint:
 
 async def _nowhere(scope: Scope, receive: Receive, send: Send) -> None:
     error = NotFound(
-        "nothing is here; a Crux server has /ws, /call/<name>, /health and /openapi.json"
+        "nothing is here; a Crux server has /ws, /call/<name>, /blobs, /health and /openapi.json"
     )
     await http.refusal(error)(scope, receive, send)
 

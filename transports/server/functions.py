@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from crux import limits, requests, schemas, writes
+from crux.blobs.requests import ReadBlob
 from crux.engine import receipts
 from crux.engine.local import LocalStore
 from crux.engine.receipts import Once
@@ -45,6 +46,7 @@ BUILT_IN: dict[str, type[requests.Request]] = {
         *(requests.Clear, requests.Erase, requests.Sweep, requests.Position, requests.Changes),
         *(requests.AddIndex, requests.DropIndex, requests.Indexes, requests.Now),
         *(search.Search, search.Cards, search.Unembedded, search.Reembed),
+        ReadBlob,
     )
 }
 

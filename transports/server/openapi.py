@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import pydantic
 
+from crux.documents import Blob
 from crux.namespaces import Path
 from crux.transports.app import NamedFunction
 from crux.transports.protocol.messages import Fault
@@ -25,8 +26,8 @@ class Refusal(msgspec.Struct):
 def describe(named: list[NamedFunction], base: str) -> Json:
     """The store's functions and these named ones, as served under the path `base`."""
     kinds = list(BUILT_IN.values())
-    types = [Refusal, Path, *kinds, *(kind.returns for kind in kinds)]
-    (refusal, path, *schemas), components = msgspec.json.schema_components(
+    types = [Refusal, Path, Blob, *kinds, *(kind.returns for kind in kinds)]
+    (refusal, path, blob, *schemas), components = msgspec.json.schema_components(
         types, ref_template=_REFERENCE
     )
     paths: Json = {}
@@ -43,6 +44,7 @@ def describe(named: list[NamedFunction], base: str) -> Json:
         paths[f"/call/{function.name}"] = _operation(
             function.name, function.function, arguments, result, refusal
         )
+    paths |= _blob_paths(path, blob, refusal)
     paths["/health"] = {
         "get": {
             "operationId": "health",
@@ -85,6 +87,26 @@ def _operation(name: str, documented: object, arguments: Json, result: Json, ref
             },
         }
     }
+
+
+def _blob_paths(path: Json, blob: Json, refusal: Json) -> Json:
+    raw = {"description": "The bytes", "content": {"application/octet-stream": {}}}
+    namespace = {"name": "namespace", "in": "query", **_content("Its segments", path)}
+    id = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
+    window = {"name": "Range", "in": "header", "schema": {"type": "string"}}
+    error = _content("An error", refusal)
+    put = {
+        "operationId": "blobs.put",
+        "parameters": [namespace],
+        "requestBody": raw,
+        "responses": {"200": _content("The blob, for a write's `blobs`", blob), "default": error},
+    }
+    get = {
+        "operationId": "blobs.get",
+        "parameters": [id, namespace, window],
+        "responses": {"200": raw, "206": raw, "default": error},
+    }
+    return {"/blobs": {"post": put}, "/blobs/{id}": {"get": get}}
 
 
 def _content(description: str, schema: Json) -> Json:

@@ -13,6 +13,7 @@ through their asyncio twins.
 
 from crux.testing.conformance.test_asyncio import TestAsyncio
 from crux.testing.conformance.test_bad_input import TestBadInput
+from crux.testing.conformance.test_blobs import TestBlobs
 from crux.testing.conformance.test_changes import TestChanges
 from crux.testing.conformance.test_contention import TestContention
 from crux.testing.conformance.test_documents import TestDocuments
@@ -31,6 +32,7 @@ from crux.testing.conformance.test_watch import TestWatch
 __all__ = [
     "TestAsyncio",
     "TestBadInput",
+    "TestBlobs",
     "TestChanges",
     "TestContention",
     "TestDocuments",

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+from crux.blobs.handle import Blobs
 from crux.store import CruxStore
 
 
@@ -18,6 +19,8 @@ class Twinned:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._target, f"a{name}", None) or getattr(self._target, name)
+        if isinstance(member, Blobs):
+            return Twinned(member, self._loop)
         if not callable(member):
             return member
 
