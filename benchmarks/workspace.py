@@ -59,11 +59,11 @@ def _operations(paths: list[str]) -> dict[str, Operation]:
             lambda n: ("grep", (r"line 3\d", "near")), lambda found: len(found.matches), 10 * FEW,
         ),
         "usage": (lambda n: ("usage", ()), lambda usage: usage.files, len(paths)),
+        "diff": (lambda n: ("diff", (_near(1),)), lambda diff: "\n-8\n" in diff, True),
+        "history": (lambda n: ("history", (_near(1),)), len, 10),
         "overwrite 1 KB": (lambda n: ("write", (any_file(n), f"{n}.\n{TEXT}")), rewritten, True),
         "append a line": (lambda n: ("append", (any_file(n), "more\n")), rewritten, True),
         "edit": (lambda n: ("edit", (any_file(n), "line 7 ", "line 7  ")), rewritten, True),
-        "diff": (lambda n: ("diff", (_near(1),)), bool, True),
-        "history": (lambda n: ("history", (_near(1),)), bool, True),
         "create, or delete": (created, bool, True),
         "move": (lambda n: ("move", moved(n)), len, 1),
         "take a snapshot, or drop it": (snapshot, lambda s: s is None or s.name == "s", True),
@@ -78,6 +78,8 @@ def _filled(store: crux.CruxStore, files: int) -> tuple[Workspace, list[str]]:
     paths = [*map(_near, range(FEW)), *(f"far/{n // 100}/{n}.txt" for n in range(files - FEW))]
     for at in range(0, files, 2_000):
         space.write_many(dict.fromkeys(paths[at : at + 2_000], TEXT))
+    for text in [*(f"{n}\n{TEXT}" for n in range(9)), TEXT]:  # a full history, on every side
+        space.write(_near(1), text)
     return space, paths
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from crux import CruxStore, Doc, InvalidInput, LimitExceeded
+from crux import CruxStore, Doc, InvalidInput, LimitExceeded, limits
 from crux.blocks.workspace import records
 from crux.blocks.workspace.mounts import ROOT, Mounts, parent_of
 from crux.blocks.workspace.records import ONLY_FILES, all_below, entries_of, head_key, is_folder
@@ -13,7 +13,6 @@ from crux.blocks.workspace.results import Listing
 from crux.errors import shown
 
 _BRACES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
-_ALTERNATIVES = 64
 
 
 def entry(folder: str, *, expiring: bool) -> dict[str, Any]:
@@ -93,8 +92,8 @@ def matcher(pattern: str) -> Callable[[str], bool]:
             waiting += [before + choice + after for choice in braces[1].split(",")]
         else:
             options.append(option.split("/"))
-        if len(waiting) + len(options) > _ALTERNATIVES:
-            raise LimitExceeded(f"a glob's braces make more than {_ALTERNATIVES} patterns")
+        if len(waiting) + len(options) > limits.GLOB_PATTERNS:
+            raise LimitExceeded(f"a glob's braces make more than {limits.GLOB_PATTERNS} patterns")
     return lambda path: any(_matches(option, path.split("/")) for option in options)
 
 

@@ -66,8 +66,11 @@ class Mounts:
             raise InvalidInput(f"{found} is a folder; name a file in a mount")
         return found
 
-    def writable(self, path: PathLike) -> str:
-        if (mount := self.of(found := self.file(path))) and mount.read_only:
+    def writable(self, path: PathLike, *, or_mount: bool = False) -> str:
+        found = self.resolve(path)
+        if not (or_mount and found in self.by_path):
+            self.file(found)
+        if (mount := self.of(found)) and mount.read_only:
             raise PermissionDenied(f"{found} is in {mount.path}, which is mounted read-only")
         return found
 

@@ -44,15 +44,15 @@ def transfer(
 def delete(
     tx: CruxStore, rules: Rules, path: str, recursive: bool, purge: bool, if_version: int | None
 ) -> int:
-    paths = [path]
+    paths = {path, *(files_at(tx, path) if recursive else ())}
+    if recursive and purge:  # and what was deleted there before
+        paths |= {doc.value["path"] for doc in tx.scan(records.deleted_key(f"{path}/"))}
     changes = Changes(tx, rules, paths)
-    if recursive and not changes.current(path):
-        changes = Changes(tx, rules, paths := [path, *files_at(tx, path)])
-    elif not changes.current(path):
+    if not recursive:
         changes.refuse_folder(path, "; delete it with recursive=True")
     changes.expect(path, if_version)
     count = sum(changes.current(each) is not None for each in paths)
-    for each in paths:
+    for each in sorted(paths):
         if purge and changes.latest(each):
             changes.purge(each)
         elif changes.current(each):

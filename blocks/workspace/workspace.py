@@ -20,6 +20,7 @@ from crux.blocks.workspace.reading import Reading, flag, version_of
 from crux.blocks.workspace.records import Record
 from crux.blocks.workspace.results import Action, File, Snapshot
 from crux.errors import shown
+from crux.namespaces import encode_name
 from crux.twins import threaded
 from crux.values import encode_object
 from crux.writes import Ttl, seconds
@@ -148,8 +149,8 @@ class Workspace(Reading):
         if_version: int | None = None,
     ) -> int:
         """Delete a file or a folder, and count the files. With `purge` their history goes too."""
-        file, version = self._mounts.writable(path), _count(if_version, "if_version")
-        how = flag(recursive, "recursive"), flag(purge, "purge"), version
+        file = self._mounts.writable(path, or_mount=flag(recursive, "recursive"))
+        how = recursive, flag(purge, "purge"), _count(if_version, "if_version")
         return self.store.mutate(lambda tx: transfers.delete(tx, self._rules, file, *how))
 
     def undo(self, path: PathLike, *, if_version: int | None = None) -> File | None:
@@ -187,8 +188,7 @@ class Workspace(Reading):
 
     def snapshot(self, name: str) -> Snapshot:
         """Remember every file as it is now. It costs the same however many there are."""
-        if len(checks.text(name, "name")) > 200:
-            raise LimitExceeded("a snapshot's name has at most 200 characters")
+        encode_name(name, "snapshot name")
         return self.store.mutate(lambda tx: snapshots.take(tx, name))
 
     def restore(self, snapshot: str) -> int:

@@ -88,6 +88,7 @@ def test_a_handle_reaches_only_its_mounts_and_changes_only_the_writable(local):
         lambda: files.edit("/in/a", "given", "x"),
         lambda: files.move("/in", "in"),
         lambda: files.delete("/in/a"),
+        lambda: files.delete("/in", recursive=True),
         lambda: files.undo("/in/a"),
         lambda: files.revert("/in/a", 1),
         lambda: files.touch("/in/a", 1),
@@ -224,6 +225,17 @@ def test_a_deleted_files_history_lasts_as_long_as_it_was_asked_to(local, clock):
     assert (files.read_text("b", version=1), files.history("c")) == ("b", [])
     clock.advance(60)
     assert (len(files.history("a")), files.history("b"), texts(files)) == (3, [], {"a": "a"})
+
+
+def test_purging_a_mount_takes_what_was_deleted_there_before(local):
+    files = Workspace(local)
+    files.write_many({"d/a": "1", "d/b": "2", "/outputs/c": "3"})
+    files.delete("d/a")
+    with pytest.raises(crux.InvalidInput, match="is a folder"):
+        files.delete("/", recursive=True)
+    assert files.delete("/workspace", recursive=True, purge=True) == 1
+    assert files.history("d/a") == files.history("d/b") == []
+    assert texts(files) == {"/outputs/c": "3"}
 
 
 def test_snapshots(store, drive):

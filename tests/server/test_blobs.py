@@ -1,7 +1,12 @@
 """Blobs through a server: by HTTP, and under keys."""
 
 import json
+import os
+import select
 import socket
+import socketserver
+import threading
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -122,3 +127,27 @@ def test_a_stream_carries_on_across_a_restart_and_an_upload_says_it_failed(site)
         client.blobs.put(b"x")
     assert site.running
     assert first + b"".join(stream) == BIG
+
+
+def test_an_upload_takes_the_proxy_that_the_websocket_takes(site, monkeypatch):
+    site.options["hosts"] = ["crux.test"]
+    port, asked = site.running.port, []
+
+    class Tunnel(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(list(iter(self.rfile.readline, b"\r\n")))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            with socket.create_connection(("127.0.0.1", port)) as server, suppress(OSError):
+                ends = {server: self.connection, self.connection: server}
+                while data := (ready := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[ready].sendall(data)
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"http://kim:pw@127.0.0.1:{proxy.server_address[1]}")
+        with crux.open(f"ws://crux.test:{port}", key=ADMIN) as client:
+            assert client.blobs.read(client.blobs.put(b"x")) == b"x"
+        proxy.shutdown()
+    assert [b"Proxy-Authorization: Basic a2ltOnB3\r\n" in head for head in asked] == [True, True]

@@ -171,6 +171,7 @@ def test_it_mounts_in_a_fastapi_app_whose_own_lifespan_still_runs(site):
             http.post("/note")
             assert live.next(PATIENCE) == 1
             assert http.get("/crux/openapi.json").json()["servers"] == [{"url": "/crux"}]
+            assert site.client(url=f"ws://{address}/crux").blobs.put(b"x").size == 1
     finally:
         server.should_exit = True
         thread.join()

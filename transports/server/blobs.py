@@ -107,7 +107,7 @@ async def _pieces(request: Request) -> AsyncIterator[bytes]:
             if part is None:
                 break
             held += part
-            if len(held) >= CHUNK:
+            while len(held) >= CHUNK:
                 yield bytes(held[:CHUNK])
                 del held[:CHUNK]
     except (ClientDisconnect, TimeoutError):
