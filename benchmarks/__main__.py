@@ -23,6 +23,7 @@ from benchmarks import (
     search,
     search_scale,
     work,
+    workspace,
 )
 from benchmarks.run import PEERS, Run
 
@@ -30,6 +31,7 @@ TABLES = [documents.TABLE, live.TABLE, memory.TABLE, interfaces.TABLE, scale.TAB
 TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
 TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
 TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
+TABLES += [workspace.TABLE, workspace.INTERFACES]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -28,6 +28,7 @@ from crux.blocks.tasks.plan import Plan, Revision
 from crux.blocks.tasks.records import Claim, Review, Task, TaskBoard, TaskCounts
 from crux.blocks.tasks.tasks import Tasks
 from crux.blocks.tools import Tool, tool
+from crux.blocks.workspace import Mount, Workspace
 
 __all__ = [
     "Authorship",
@@ -55,6 +56,7 @@ __all__ = [
     "Listing",
     "Memory",
     "ModelFailed",
+    "Mount",
     "OpenAIModel",
     "Outcome",
     "Output",
@@ -83,5 +85,6 @@ __all__ = [
     "Tasks",
     "Tool",
     "WorkingState",
+    "Workspace",
     "tool",
 ]
