@@ -16,7 +16,7 @@ from crux.blocks.memory.episodes.records import Conversation, Episode
 from crux.blocks.memory.facts.block import Facts
 from crux.blocks.memory.facts.records import Draft, Fact, Outcome, Proposal
 from crux.blocks.memory.knowledge.block import KnowledgeBase, Passage, Source
-from crux.blocks.memory.models import ModelFailed, OpenAIModel
+from crux.blocks.memory.models import OpenAIModel
 from crux.blocks.memory.procedures import Procedure, Procedures
 from crux.blocks.memory.reflections import Reflection, Reflections
 from crux.blocks.memory.state import WorkingState
@@ -55,7 +55,6 @@ __all__ = [
     "KnowledgeBase",
     "Listing",
     "Memory",
-    "ModelFailed",
     "Mount",
     "OpenAIModel",
     "Outcome",

@@ -49,7 +49,7 @@ class Block(Composable, Generic[V]):
     def watch(self, function: Callable[[Self], Any] | None = None) -> Watch[Any]:
         """Keep `view()` current, or else `function(block)`, which may make any of its reads."""
         read = function or type(self).view
-        return self.store.watch(lambda tx: read(self.within(tx)))
+        return self._live(lambda tx: read(self.within(tx)))
 
     def clear(self) -> int:
         """Delete everything in the block, and count the documents that went."""
@@ -58,6 +58,9 @@ class Block(Composable, Generic[V]):
     def view(self) -> V:
         """What `watch()` shows."""
         return self.store.list().docs  # type: ignore[return-value]
+
+    def _live(self, read: Callable[[CruxStore], R]) -> Watch[R]:
+        return self.store.watch(read)
 
     async def aview(self) -> V:
         return await in_thread(self.view)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from crux import InvalidInput, LimitExceeded, limits
 from crux.errors import shown
+from crux.namespaces import encode_name
 from crux.values import decode_object, encode_object
 
 T = TypeVar("T")
@@ -18,6 +19,14 @@ def text(value: object, name: str) -> str:
     if not isinstance(value, str) or not value or value.isspace():
         raise InvalidInput(f"{name} must be a string with something in it, not {shown(value)}")
     return value
+
+
+def label(value: object, name: str) -> str:
+    """Text that is to be part of a key."""
+    given = text(value, name)
+    if len(encode_name(given, name)) > limits.LABEL_BYTES:
+        raise LimitExceeded(f"{name} is longer than {limits.LABEL_BYTES} bytes: {shown(given)}")
+    return given
 
 
 def optional_text(value: object, name: str) -> str | None:

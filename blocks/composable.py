@@ -1,10 +1,17 @@
 """What `Memory` composes: anything with a prompt context and tools."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
+from crux import CruxStore, Watch
 from crux.blocks.context import MAX_TOKENS, Context, Counter, Focus, Section, estimate, render
 from crux.blocks.tools import Tool
 from crux.twins import threaded
+
+if TYPE_CHECKING:
+    from crux.blocks.memory.capture import Capture
+
+R = TypeVar("R")
 
 
 class Composable:
@@ -35,6 +42,13 @@ class Composable:
         tools = [tool for tool in self.all_tools() if allowed[tool.effect]]
         return tools if self.id == "default" else [tool.of(self.id) for tool in tools]
 
+    def within(self, tx: CruxStore) -> Self:
+        """The same, as part of a transaction or a watch on its store."""
+        raise NotImplementedError
+
+    def _live(self, read: Callable[[CruxStore], R]) -> Watch[R]:
+        raise NotImplementedError
+
     def sections(self, focus: Focus) -> list[Section]:
         """What `context()` chooses from."""
         return []
@@ -42,5 +56,8 @@ class Composable:
     def all_tools(self) -> list[Tool]:
         """What `tools()` chooses from."""
         return []
+
+    def take(self, capture: "Capture") -> None:
+        """Keep what is wanted of the turns that a Memory has captured."""
 
     acontext = threaded(context)

@@ -27,14 +27,12 @@ from crux import (
     Delete,
     Doc,
     InvalidInput,
-    LimitExceeded,
     NotFound,
     Set,
     limits,
 )
 from crux.blocks import checks
 from crux.errors import shown
-from crux.namespaces import encode_name
 from crux.twins import in_thread
 
 if TYPE_CHECKING:
@@ -53,14 +51,6 @@ log = logging.getLogger("crux")
 def seconds(value: object, name: str, least: float = 0.001) -> float:
     given = value.total_seconds() if isinstance(value, timedelta) else value
     return checks.number(given, name, least, limits.TTL_SECONDS)
-
-
-def label(value: object, name: str) -> str:
-    """Text that is to be part of a key."""
-    text = checks.text(value, name)
-    if len(encode_name(text, name)) > limits.LABEL_BYTES:
-        raise LimitExceeded(f"{name} is longer than {limits.LABEL_BYTES} bytes: {shown(text)}")
-    return text
 
 
 def folder(name: str) -> str:

@@ -9,6 +9,7 @@ from crux.blocks import checks
 T = TypeVar("T")
 
 _PAGE = 1000
+_ALL = 2**62
 
 
 class Listing(list[T]):
@@ -20,7 +21,7 @@ class Listing(list[T]):
 
 
 def wanted(limit: int | None) -> int:
-    return 2**62 if limit is None else checks.whole(limit, "limit")
+    return min(_ALL if limit is None else checks.whole(limit, "limit"), _ALL)
 
 
 def listing(

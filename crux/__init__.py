@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from crux.documents import Blob, Change, Doc, Index, Page
+from crux.documents import Blob, Change, Doc, Index, Page, Usage
 from crux.embedding.embedder import Embedder
 from crux.embedding.openai import OpenAIEmbedder
 from crux.errors import (
@@ -16,6 +16,7 @@ from crux.errors import (
     Incompatible,
     InvalidInput,
     LimitExceeded,
+    ModelFailed,
     NotFound,
     OutcomeUnknown,
     PermissionDenied,
@@ -75,6 +76,7 @@ __all__ = [
     "Keys",
     "LimitExceeded",
     "LivePages",
+    "ModelFailed",
     "NotFound",
     "OpenAIEmbedder",
     "OutcomeUnknown",
@@ -88,6 +90,7 @@ __all__ = [
     "Touch",
     "Unauthenticated",
     "Unavailable",
+    "Usage",
     "UsageError",
     "Watch",
     "WrongEmbedder",

@@ -100,6 +100,14 @@ class ChangePage(Struct, frozen=True):
     more: bool
 
 
+class Usage(Struct, frozen=True):
+    """`bytes` are those of documents and their blobs. `embedded` counts documents with vectors."""
+
+    documents: int
+    bytes: int
+    embedded: int
+
+
 class Index(Struct, frozen=True):
     """A declared index. It serves reads once it is `ready`."""
 

@@ -11,7 +11,8 @@ CruxError
 ├── PermissionDenied      the key does not allow it
 │   └── Unauthenticated   ... because it is missing, unknown or revoked
 ├── Unavailable           the store cannot be reached now; nothing was written
-│   └── EmbedderFailed    ... because its embedder raised, or cannot be loaded
+│   ├── EmbedderFailed    ... because its embedder raised, or cannot be loaded
+│   └── ModelFailed       ... because a language model raised, or answered amiss
 ├── OutcomeUnknown        a write may or may not have been applied
 ├── FunctionFailed        a named function raised on the server
 ├── ProtocolError         the other side sent something that is not the protocol
@@ -71,6 +72,10 @@ class EmbedderFailed(Unavailable):
     code = "embedder_failed"
 
 
+class ModelFailed(Unavailable):
+    code = "model_failed"
+
+
 class OutcomeUnknown(CruxError):
     code = "outcome_unknown"
 
@@ -110,4 +115,7 @@ def shown(value: object) -> str:
 
     brief = reprlib.Repr()
     brief.maxstring = brief.maxother = 80
-    return brief.repr(value)
+    try:
+        return brief.repr(value)
+    except ValueError:  # an integer of more digits than Python will print
+        return f"an enormous {type(value).__name__}"

@@ -17,6 +17,11 @@ R = TypeVar("R")
 Guard: TypeAlias = Callable[[Path, Request], None]
 
 
+def check_both(first: Guard, second: Guard, path: Path, request: Request) -> None:
+    first(path, request)
+    second(path, request)
+
+
 class Handle:
     __slots__ = ("_embedder", "_guard", "_namespace", "_schema", "_session")
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from crux import limits
-from crux.documents import ChangePage, Index, JsonDoc, JsonPage
+from crux.documents import ChangePage, Index, JsonDoc, JsonPage, Usage
 from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import Path, encode_name
 from crux.ordering import field_sorter
@@ -124,6 +124,13 @@ class Position(Request):
 
     name = "store.position"
     returns = str
+
+
+class Measure(Request):
+    """Count the documents, bytes and embedded documents of the subtree."""
+
+    name = "store.usage"
+    returns = Usage
 
 
 class Now(Request):

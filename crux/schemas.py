@@ -40,7 +40,14 @@ def _build(kind: Any) -> Schema:
     return _PydanticSchema(kind)
 
 
-schema_for: Callable[[Any], Schema] = lru_cache(maxsize=1024)(_build)
+_built: Callable[[Any], Schema] = lru_cache(maxsize=1024)(_build)
+
+
+def schema_for(kind: Any) -> Schema:
+    try:
+        return _built(kind)
+    except (TypeError, SyntaxError, NameError) as error:
+        raise InvalidInput(f"{shown(kind)} cannot serve as a schema: {error}") from None
 
 
 def describe(error: Any) -> str:

@@ -150,6 +150,8 @@ _running: ContextVar["dict[Root, Transaction] | None"] = ContextVar("crux_runnin
 class Root(Session):
     """An open store."""
 
+    principal: dict[str, Any] | None = None
+
     def __init__(self) -> None:
         self.closed = False
         self._deferred = Deferred(self)

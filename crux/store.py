@@ -9,11 +9,11 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 from crux import batches, requests
 from crux.batches import PerKey
 from crux.blobs.handle import Blobs
-from crux.documents import Blob, Doc, Index, Page, T
+from crux.documents import Blob, Doc, Index, Page, T, Usage
 from crux.embedding import catching_up
 from crux.embedding.choice import EmbedderSpec, embedder_for
 from crux.errors import InvalidInput, UsageError, shown
-from crux.handle import Handle
+from crux.handle import Guard, Handle, check_both
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
@@ -62,6 +62,11 @@ class CruxStore(Handle, Generic[T]):
         """Whether this is the `tx` of a function, which may run again."""
         return self._session is not self._session.home
 
+    @property
+    def principal(self) -> dict[str, Any] | None:
+        """Whom a server's space key stands for, if the store was opened with one."""
+        return self._session.home.principal
+
     def namespace(self, *segments: Segment) -> "CruxStore[T]":
         """The namespace below this one. It has no way out of its subtree."""
         try:
@@ -86,11 +91,16 @@ class CruxStore(Handle, Generic[T]):
         return CruxStore(self._session, self._namespace, self._schema, self._guard, own)
 
     def within(self, tx: "CruxStore[Any]") -> "CruxStore[T]":
-        """This handle as part of a transaction, which must be on its namespace or one above."""
-        if tx._session.home is not self._session.home or self.path[: len(tx.path)] != tx.path:
-            raise UsageError(f"{self!r} lies outside {tx!r}; start the transaction further up")
+        """This handle as part of a transaction on the same store."""
+        if tx._session.home is not self._session.home:
+            raise UsageError(f"{self!r} is of another store than the transaction")
         guard = self._guard or tx._guard
         return CruxStore(tx._session, self._namespace, self._schema, guard, self._embedder)
+
+    def guarded(self, check: Guard) -> "CruxStore[T]":
+        """A view that calls `check(path, request)` before each request. It refuses by raising."""
+        guard = partial(check_both, self._guard, check) if self._guard else check
+        return CruxStore(self._session, self._namespace, self._schema, guard, self._embedder)
 
     # Reads
 
@@ -160,6 +170,10 @@ class CruxStore(Handle, Generic[T]):
     def namespaces(self, *, blocks: bool = False) -> builtins.list[Path]:
         """The paths from here to every namespace that holds a document; `()` is this one."""
         return self._run(requests.Namespaces(blocks))
+
+    def usage(self) -> Usage:
+        """The size of the whole subtree, blocks included. It reads every document."""
+        return self._run(requests.Measure())
 
     def now(self) -> datetime:
         """The store's time: in a transaction, that of its snapshot. Its passing wakes no watch."""
@@ -417,6 +431,7 @@ class CruxStore(Handle, Generic[T]):
     alist = awaited(list)
     acount = awaited(count)
     anamespaces = awaited(namespaces)
+    ausage = awaited(usage)
     anow = awaited(now)
     aset = awaited(set)
     aset_if_absent = awaited(set_if_absent)

@@ -77,13 +77,24 @@ def finish(work: Awaitable[R]) -> R:
     """Await from synchronous code: on the loop of the twin that led here, or on a spare one."""
     import asyncio
 
-    async def wait() -> R:
+    async def wait() -> tuple[R] | SystemExit | KeyboardInterrupt:
         _calling_loop.set(None)  # or a synchronous call from in there would wait for itself
-        return await work
+        try:
+            return (await work,)
+        except (SystemExit, KeyboardInterrupt) as ending:  # it is the caller's, and not the loop's
+            return ending
 
-    return asyncio.run_coroutine_threadsafe(
-        wait(), _calling_loop.get() or _spare_loop(os.getpid())
-    ).result()
+    loop = _calling_loop.get() or _spare_loop(os.getpid())
+    if asyncio._get_running_loop() is loop:  # that loop is the one that is waiting
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1, "crux-async") as pool:
+            outcome = pool.submit(asyncio.run, wait()).result()
+    else:
+        outcome = asyncio.run_coroutine_threadsafe(wait(), loop).result()
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome[0]
 
 
 def _spare_loop(process: int) -> "asyncio.AbstractEventLoop":

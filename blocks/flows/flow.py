@@ -74,9 +74,9 @@ class Flow(Block[list[RunStatus]]):
 
     def signal(self, id: str, name: str, payload: Any = None, *, key: str | None = None) -> bool:
         """Queue a signal for a run, which need not have started. False if `key` was sent before."""
-        leases.label(name, "signal name")
+        checks.label(name, "signal name")
         if key is not None:
-            leases.label(key, "signal key")
+            checks.label(key, "signal key")
         plain = checks.metadata({"payload": payload}, "signal")["payload"]
         return change(self.store, _id(id), lambda journal: journal.send(name, plain, key))
 
@@ -135,7 +135,7 @@ class Flow(Block[list[RunStatus]]):
 
     def due(self, *, limit: int | None = 100) -> builtins.list[RunStatus]:
         """The runs that `resume` would take up, in that order."""
-        most = min(wanted(limit), wanted(None))
+        most = wanted(limit)
         return self.store.query(lambda tx: statuses(tx, islice(leases.lapsed(tx), most)))
 
     def view(self) -> builtins.list[RunStatus]:
@@ -256,7 +256,7 @@ def _busy(id: str) -> Taken:
 
 
 def _id(id: str) -> str:
-    return leases.label(id, "run id")
+    return checks.label(id, "run id")
 
 
 def _line(status: RunStatus) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from crux import Conflict, CruxError, CruxStore, InvalidInput, UsageError
-from crux.blocks import leases, results
+from crux.blocks import checks, leases, results
 from crux.blocks.flows.journal import Journal, Wait, change
 from crux.blocks.flows.records import Kind, RunStatus, Signal, Step
 from crux.blocks.leases import Seconds
@@ -204,7 +204,7 @@ class Run:
 
     def _for_signal(self, signal: str | Sequence[str], timeout: Seconds | None) -> Wait:
         names = signal if isinstance(signal, list | tuple) and signal else [signal]
-        signals = tuple(leases.label(name, "signal name") for name in names)
+        signals = tuple(checks.label(name, "signal name") for name in names)
         seconds = None if timeout is None else leases.seconds(timeout, "timeout", 0)
         return self._next_wait("signal", signals, seconds)
 
@@ -273,7 +273,7 @@ def check_function(function: object, what: str) -> None:
 
 
 def _prepared(name: str, function: object, returns: Any) -> Schema | None:
-    check_function(function, f"step {shown(leases.label(name, 'step name'))}")
+    check_function(function, f"step {shown(checks.label(name, 'step name'))}")
     return None if returns is None else schema_for(returns)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
-from crux import InvalidInput, Unavailable
+from crux import InvalidInput, ModelFailed
 from crux.blocks import checks
 from crux.embedding.openai import Endpoint
 from crux.errors import shown
@@ -21,10 +21,6 @@ Message: TypeAlias = dict[str, Any]
 # Takes a list of {"role", "content"}, gives text, and may be async. If it has a parameter called
 # `schema`, it is given the JSON Schema of the answer where that must be JSON.
 Model: TypeAlias = Callable[..., Any]
-
-
-class ModelFailed(Unavailable):
-    code = "model_failed"
 
 
 class OpenAIModel:

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from crux import Conflict, InvalidInput, LimitExceeded, limits
-from crux.blocks import checks, leases
+from crux.blocks import checks
 from crux.blocks.tasks.ledger import PRIORITY, Ledger
 from crux.blocks.tasks.records import DONE, OPEN, Review, State, Task
 from crux.errors import shown
@@ -26,19 +26,19 @@ def _priority(value: object, name: str) -> int:
 
 def _ids(value: Any, name: str) -> list[str]:
     given = checks.listed(value, name)
-    ids = list(dict.fromkeys(leases.label(id, f"task id in {name}") for id in given))
+    ids = list(dict.fromkeys(checks.label(id, f"task id in {name}") for id in given))
     if len(ids) > limits.TASK_DEPENDENCIES:
         raise LimitExceeded(f"a task depends on at most {limits.TASK_DEPENDENCIES:,} others")
     return ids
 
 
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "id": leases.label,
+    "id": checks.label,
     "title": checks.text,
     "description": _description,
     "data": checks.metadata,
     "priority": _priority,
-    "assignee": leases.label,
+    "assignee": checks.label,
     "depends_on": _ids,
     "max_attempts": checks.whole,
 }

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from crux import Conflict, CruxStore, Delete, Doc, NotFound, Set
-from crux.blocks import leases
+from crux.blocks import checks, leases
 from crux.blocks.ids import digest
 from crux.blocks.tasks.records import DONE, Task, TaskCounts
 from crux.errors import shown
@@ -49,7 +49,7 @@ class Ledger:
     def find(self, id: str) -> Task | None:
         """The task as it stands, which differs from what is stored if its lease has run out."""
         if not isinstance(id, str) or id not in self._stored:
-            self.load([leases.label(id, "task id")])
+            self.load([checks.label(id, "task id")])
         if id in self._changed:
             return self._changed[id]
         task = self._stored[id]

@@ -41,7 +41,7 @@ class Tasks(Block[TaskBoard]):
     ) -> None:
         super().__init__(store, id=id)
         self.schema = schema
-        self.worker = leases.label(worker, "worker")
+        self.worker = checks.label(worker, "worker")
         self.lease = leases.seconds(lease, "lease")
         self.max_attempts = checks.whole(max_attempts, "max_attempts")
         self._schema = None if schema is None else schema_for(schema)
@@ -207,7 +207,7 @@ class Tasks(Block[TaskBoard]):
         if state is not None:
             checks.one_of(state, "state", STATES)
         checks.optional_text(assignee, "assignee")
-        most = min(wanted(limit), wanted(None))
+        most = wanted(limit)
         return self.store.query(lambda tx: listing.page(Ledger(tx), state, assignee, most, cursor))
 
     def counts(self) -> TaskCounts:
@@ -244,7 +244,7 @@ class Tasks(Block[TaskBoard]):
         if id is not None and filter is not None:
             raise InvalidInput("a claim takes an id or a filter, not both")
         return Wish(
-            self.worker if worker is None else leases.label(worker, "worker"),
+            self.worker if worker is None else checks.label(worker, "worker"),
             id,
             filter,
             self.lease if lease is None else leases.seconds(lease, "lease"),

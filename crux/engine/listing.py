@@ -129,7 +129,12 @@ class Listing:
 
     def _drafted(self) -> list[JsonDoc]:
         draft, query = self._draft, self._query
-        rows = [(r[0], r[2]) for r in draft.edits.values() if r and query.covers(r[0])]
+        rows = [
+            (at, r[2])
+            for low, high in query.spans
+            for at, r in draft.edits.items()
+            if low <= at < high and r
+        ]
         return list(filter(draft.is_live, query.matching(rows)))
 
 

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING, Any, Literal
 
 from crux.blobs.requests import ReadBlob
-from crux.documents import Change, ChangePage, moment_at
+from crux.documents import Blob, Change, ChangePage, Usage, decode_raw, moment_at
 from crux.engine import indexes, log
 from crux.engine.draft import Draft
 from crux.engine.listing import Listing
 from crux.engine.query import compiled
 from crux.engine.readset import ReadSet
 from crux.errors import UsageError
-from crux.namespaces import Namespace, Path, after, locate, past
+from crux.namespaces import Namespace, Path, after, locate, past, start_of
 from crux.requests import (
     Changes,
     Count,
@@ -18,13 +18,14 @@ from crux.requests import (
     GetMany,
     Indexes,
     List,
+    Measure,
     Namespaces,
     Now,
     Position,
     Request,
 )
 from crux.search import backlog
-from crux.search.cards import Card, card_in
+from crux.search.cards import Card, card_in, model_of
 from crux.search.requests import Cards, Search, Unembedded
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ _KINDS: dict[int, Literal["set", "delete", "expire"]] = {
     log.DELETE: "delete",
     log.EXPIRE: "expire",
 }
+_MEASURED_AT_ONCE = 64
 _CHANGES_SCANNED = 50_000  # bounds one read of a quiet namespace's feed in a busy store
 
 
@@ -72,6 +74,8 @@ class Reads:
             case Position():
                 self.seen.spans.update(namespace.subtree())
                 return log.position_text(self.store.id, self.draft.reader.head.position)
+            case Measure():
+                return self._usage(self.live_addresses(namespace))
             case Now():
                 return moment_at(self.draft.now)
             case Changes():
@@ -112,6 +116,17 @@ class Reads:
                     self.seen.expire_at(deadline)
                     found.add(address)
         return sorted(found)
+
+    def _usage(self, addresses: list[bytes]) -> Usage:
+        size = embedded = 0
+        blobs: set[tuple[bytes, Blob]] = set()  # one that several documents hold is there once
+        for at in range(0, len(addresses), _MEASURED_AT_ONCE):
+            part = addresses[at : at + _MEASURED_AT_ONCE]
+            for address, payload in self.draft.payloads(part).items():
+                size += len(payload)
+                blobs.update((start_of(address), blob) for blob in decode_raw(payload).blobs)
+            embedded += sum(model_of(row[2]) is not None for row in self.draft.cards(part))
+        return Usage(len(addresses), size + sum(blob.size for _, blob in blobs), embedded)
 
     def _namespaces(self, namespace: Namespace, request: Namespaces) -> list[Path]:
         draft, spans = self.draft, namespace.spans(deep=True, blocks=request.blocks)

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crux import InvalidInput, NotFound, UsageError
-from crux.blocks import Draft, Facts, Memory, ModelFailed
+from crux import InvalidInput, ModelFailed, NotFound, UsageError
+from crux.blocks import Draft, Facts, Memory
 
 
 def found(*facts):

@@ -281,3 +281,18 @@ def test_a_failure_lets_steps_under_way_finish_and_starts_no_more(local):
             start(id, function)
         assert [step.name for step in flow.steps(id)] == ["inner", "pay"]
     assert calls == ["pay", "pay"]
+
+
+def test_an_async_function_under_a_plain_run_neither_hangs_nor_ends_the_spare_loop(local):
+    async def answer():
+        return 42
+
+    async def nested(run):
+        return run.step("a", answer)
+
+    async def quitting(run):
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        Flow(local).run("quits", quitting)
+    assert Flow(local).run("nested", nested).result == 42

@@ -2,8 +2,8 @@
 
 import pytest
 
-from crux import InvalidInput
-from crux.blocks import Episodes, Facts, ModelFailed, Procedures, Reflections
+from crux import InvalidInput, ModelFailed
+from crux.blocks import Episodes, Facts, Procedures, Reflections
 
 
 def test_standing_instructions_apply_always_or_when_they_match(store, drive):

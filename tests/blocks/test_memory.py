@@ -32,7 +32,7 @@ class Shouts(Block):
 
     kind = "shouts"
 
-    def capture(self, capture):
+    def take(self, capture):
         for turn in capture.turns:
             self.store.set(turn.content, {"text": turn.content.upper()})
 
@@ -80,7 +80,7 @@ def test_a_failing_model_costs_a_capture_no_turn(local, scripted):
     memory = Memory(Facts(local, model=scripted(OSError("down"))), episodes := Episodes(local))
     taken = memory.capture("I live in Oslo")
     assert (taken.errors, taken.episodes) == (
-        ["facts: the model raised OSError: down"],
+        ["facts: the model failed, and the log says how"],
         episodes.list(),
     )
 

@@ -6,7 +6,8 @@ import shutil
 import openai
 import pytest
 
-from crux.blocks import Episodes, Facts, Memory, ModelFailed, OpenAIModel, Reflections
+from crux import ModelFailed
+from crux.blocks import Episodes, Facts, Memory, OpenAIModel, Reflections
 from tests.blocks import small_model
 
 PROGRAM = shutil.which("llama-server") or shutil.which(small_model.CACHE / "llama/bin/llama-server")

@@ -305,12 +305,12 @@ def test_a_forked_child_never_uses_its_parents_connection_or_locks(spawn, endpoi
         import openai, threading
         own, supplied = crux.OpenAIEmbedder("m"), crux.OpenAIEmbedder("m", client=openai.OpenAI())
         own(["warm"])
-        inherited = own._client
+        inherited = own._endpoint.client
         (holder := threading.Thread(target=own.filling.acquire)).start()
         holder.join()
         if os.fork() == 0:
             own(["text"])
-            say(own._client is inherited, own.filling.acquire(timeout=5))
+            say(own._endpoint.client is inherited, own.filling.acquire(timeout=5))
             try:
                 supplied(["text"])
             except crux.EmbedderFailed as error:

@@ -11,6 +11,7 @@ from crux.testing import conformance
 NO_IO = {
     "block",
     "defer",
+    "guarded",
     "namespace",
     "subscribe",
     "typed",

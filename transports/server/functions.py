@@ -44,7 +44,7 @@ BUILT_IN: dict[str, type[requests.Request]] = {
         *(requests.Get, requests.GetMany, requests.List, requests.Count, requests.Namespaces),
         *(writes.Set, writes.Patch, writes.Touch, writes.Delete, writes.Batch),
         *(requests.Clear, requests.Erase, requests.Sweep, requests.Position, requests.Changes),
-        *(requests.AddIndex, requests.DropIndex, requests.Indexes, requests.Now),
+        *(requests.AddIndex, requests.DropIndex, requests.Indexes, requests.Now, requests.Measure),
         *(search.Search, search.Cards, search.Unembedded, search.Reembed),
         ReadBlob,
     )

@@ -29,6 +29,7 @@ STATUS = {
     "closed": 503,
     "unavailable": 503,
     "embedder_failed": 503,
+    "model_failed": 503,
 }
 
 

@@ -115,7 +115,7 @@ class Episodes(Conversations):
             self.summarize(conversation)
         return bereft is not None
 
-    def capture(self, capture: Capture) -> None:
+    def take(self, capture: Capture) -> None:
         recorded = self._record(capture.turns)
         capture.episodes = capture.episodes or recorded
 

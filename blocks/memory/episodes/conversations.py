@@ -69,9 +69,11 @@ class Conversations(Fading[Episode]):
         assert described
         return described
 
-    def summarize(self, conversation: str) -> Conversation | None:
-        """Bring the summary up to date now. `record` does so whenever the budget is passed."""
-        rolling.roll(self.store, conversation, self._budget or 2000, self._model, self._decay)
+    def summarize(self, conversation: str, *, if_due: bool = False) -> Conversation | None:
+        """Bring the summary up to date: now, or as `record` does, if the budget is passed."""
+        record, budget = self.store.namespace(CONVERSATIONS).get(conversation), self._budget or 2000
+        if record and (not if_due or record.value["unsummarized"] > budget):
+            rolling.roll(self.store, conversation, budget, self._model, self._decay)
         return self.conversation(conversation)
 
     def pin(self, id: str, pinned: bool = True) -> Episode:

@@ -4,7 +4,7 @@ import logging
 import math
 from itertools import takewhile
 
-from crux import CruxStore, Doc, limits
+from crux import CruxStore, Doc, ModelFailed, limits
 from crux.blocks.memory import models, summaries
 from crux.blocks.memory.decay import Decay, time_left
 from crux.blocks.memory.episodes.ledger import CONVERSATIONS, SUMMARIES, place_of, tokens_in
@@ -31,7 +31,7 @@ def roll(
     lines += [_line(turn) for turn in turns]
     try:
         text = summaries.summary(lines, budget // 4, model, _TASK, 2 * budget)
-    except models.ModelFailed as error:  # the turns are recorded, so this is no error of theirs
+    except ModelFailed as error:  # the turns are recorded, so this is no error of theirs
         logging.getLogger("crux").warning("picking sentences for a summary, since %s", error)
         text = summaries.summary(lines, budget // 4, None, _TASK, 2 * budget)
     thread, through = place_of(turns[-1].key)

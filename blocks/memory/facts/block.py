@@ -121,7 +121,7 @@ class Facts(HeldFacts):
     def reject(self, proposal: str) -> Proposal:
         return intake.proposal_in(self.store.mutate(lambda tx: intake.take(tx, proposal)))
 
-    def capture(self, capture: Capture) -> None:
+    def take(self, capture: Capture) -> None:
         for at, turn in enumerate(capture.turns if self._model else ()):
             if turn.role == "user" and turn.content:
                 source = capture.episodes[at].id if capture.episodes else None

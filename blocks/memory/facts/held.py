@@ -136,13 +136,20 @@ class HeldFacts(Fading[Fact]):
         return found
 
     def history(
-        self, id: str | None = None, *, subject: str | None = None, predicate: str | None = None
+        self,
+        id: str | None = None,
+        *,
+        subject: str | None = None,
+        predicate: str | None = None,
+        source: str | None = None,
     ) -> builtins.list[Fact]:
         """Past and current facts, oldest first. With `id`, those in line with that one."""
 
         def read(tx: CruxStore) -> list[Fact]:
             if id is None:
-                return self.within(tx)._ever(_selection(subject, predicate))
+                return self.within(tx)._ever(
+                    _selection(subject, predicate, None, checks.both({"source": source}, None))
+                )
             doc = tx.get(id) or next(tx.namespace(HISTORY).scan(filter={"id": id}), None)
             return self.within(tx)._ever({"line": doc.value["line"]}) if doc else []
 

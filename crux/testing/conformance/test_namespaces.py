@@ -108,3 +108,13 @@ class TestNamespaces(Suite):
         assert store.namespaces(blocks=True) == [()]
         assert [c.key for c in store.changes(start, deep=True, blocks=True, follow=False)] == ["a"]
         assert store.clear() == 1
+
+    def test_usage_measures_the_live_subtree(self, direct: CruxStore, store: CruxStore) -> None:
+        kim = direct.namespace("kim")
+        blob = kim.blobs.put(b"x" * 5000)
+        kim.set("a", {}, blobs=[blob], vector=[1, 0])
+        kim.set("b", {}, blobs=[blob], text="not embedded")
+        kim.block("notes").set("c", {"text": "y" * 1000})
+        direct.namespace("kimberly").set("d", {"text": "z" * 9000})
+        used = store.namespace("kim").usage()
+        assert (used.documents, used.embedded, used.bytes // 1000) == (3, 1, 6)

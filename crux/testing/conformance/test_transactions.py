@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from crux import Closed, Conflict, CruxStore, Delete, Set, UsageError
+import crux
+from crux import Closed, Conflict, CruxStore, Delete, PermissionDenied, Set, UsageError
 from crux.testing.clock import ManualClock
 from crux.testing.conformance.suite import (
     HISTORY,
@@ -205,14 +206,25 @@ class TestTransactions(Suite):
         store.mutate(function)
         assert keys(store.list()) == ["a", "d"]
 
-    def test_a_handle_joins_a_transaction_from_above_it_only(self, direct: CruxStore) -> None:
+    def test_a_handle_joins_a_transaction(self, direct: CruxStore) -> None:
         kim, lee = direct.namespace("kim"), direct.namespace("lee")
         with pytest.raises(ZeroDivisionError):
             direct.mutate(lambda tx: (kim.within(tx).set("lost", {}), 1 / 0))
-        direct.mutate(lambda tx: kim.within(tx).set("kept", {}))
+        lee.mutate(lambda tx: kim.within(tx).set("kept", {}))
         assert [doc.key for doc in kim.scan()] == ["kept"]
-        with pytest.raises(UsageError, match="lies outside"):
-            lee.mutate(kim.within)
+        with crux.open(":memory:") as other, pytest.raises(UsageError, match="another store"):
+            other.mutate(kim.within)
+
+    def test_a_guard_sees_each_request_in_and_out_of_transactions(self, direct: CruxStore) -> None:
+        def read_only(path: object, request: Any) -> None:
+            if request.mutates:
+                raise PermissionDenied("read-only")
+
+        view = direct.guarded(read_only).guarded(lambda *_: None).namespace("kim")
+        assert view.get("a") is None
+        for write in partial(view.set, "a", {}), partial(view.mutate, CruxStore.clear):
+            with pytest.raises(PermissionDenied):
+                write()
 
     def test_a_query_cannot_write(self, store: CruxStore) -> None:
         writes: list[Step] = [increment, CruxStore.clear, lambda tx: tx.mutate(increment)]
