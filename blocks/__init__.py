@@ -20,6 +20,10 @@ from crux.blocks.memory.models import OpenAIModel
 from crux.blocks.memory.procedures import Procedure, Procedures
 from crux.blocks.memory.reflections import Reflection, Reflections
 from crux.blocks.memory.state import WorkingState
+from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.records import Note, SpaceInfo
+from crux.blocks.spaces.space import Space
+from crux.blocks.spaces.spaces import Spaces
 from crux.blocks.streams.chunks import Output, StreamStatus
 from crux.blocks.streams.stream import Stream
 from crux.blocks.streams.writer import StreamWriter
@@ -56,11 +60,13 @@ __all__ = [
     "Listing",
     "Memory",
     "Mount",
+    "Note",
     "OpenAIModel",
     "Outcome",
     "Output",
     "Passage",
     "Plan",
+    "Principal",
     "Procedure",
     "Procedures",
     "Proposal",
@@ -74,6 +80,9 @@ __all__ = [
     "SemanticCache",
     "Signal",
     "Source",
+    "Space",
+    "SpaceInfo",
+    "Spaces",
     "Step",
     "Stream",
     "StreamStatus",

@@ -8,7 +8,10 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import pydantic
 
 from crux import signatures
-from crux.errors import UsageError
+from crux.blocks.memory.models import Model
+from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.spaces import Spaces
+from crux.errors import PermissionDenied, UsageError
 from crux.store import CruxStore
 from crux.transports.keys import Key
 
@@ -21,11 +24,24 @@ class Context:
     """A named function's first argument.
 
     `store` is a transaction in a query or mutation, and the store itself in an action. If the
-    caller's key lists namespaces, it reaches only those.
+    caller's key lists namespaces, it reaches only those; else if the key has a tenant, it is the
+    namespace ("tenant", name).
     """
 
     store: CruxStore
     principal: Key
+    _root: CruxStore
+    _model: Model | None
+
+    def spaces(self, acting_as: Principal | None = None) -> Spaces:
+        """The caller's spaces, with its key's rights. An admin key must say whom to act as."""
+        if own := self.principal.acts_as:
+            acting_as = own.acting(acting_as)
+        elif not (self.principal.admin and acting_as):
+            raise PermissionDenied(
+                "spaces take a key with a tenant, or an admin key and a principal"
+            )
+        return Spaces(self._root, acting_as, model=self._model)
 
 
 class App:
@@ -55,6 +71,8 @@ class App:
 
 
 class NamedFunction:
+    defers = False  # whether a query that is called once runs outside a snapshot, to keep books
+
     def __init__(self, name: str, kind: Kind, function: Callable[..., Any]) -> None:
         self.name = name
         self.kind = kind

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from crux.blocks.spaces.principal import Permission, Principal
 from crux.engine.local import LocalStore
 from crux.errors import InvalidInput, NotFound, PermissionDenied, Unauthenticated, shown
 from crux.namespaces import Namespace, Path, Segment, encode_name
@@ -29,6 +30,13 @@ class Key(Struct, frozen=True):
     functions: tuple[str, ...] = ()  # "*" is all of an app's
     read_only: bool = False
     admin: bool = False
+    acts_as: Principal | None = None  # a space key's
+
+    @property
+    def may_write(self) -> bool:
+        if self.acts_as and "write" in self.acts_as.permissions:
+            return True
+        return self.admin or (bool(self.namespaces) and not self.read_only)
 
     def check(self, path: Path, request: Request) -> None:
         """The one permission check on documents, whichever way a request came."""
@@ -67,20 +75,36 @@ class Keys:
         functions: Iterable[str] = (),
         read_only: bool = False,
         admin: bool = False,
+        tenant: str | None = None,
+        user: str | None = None,
+        agent: str | None = None,
+        application: str | None = None,
+        permissions: Iterable[Permission] = (),
+        spaces: Iterable[str] = (),
     ) -> tuple[Key, str]:
-        """Make a key, and give its secret. Only a hash is kept, so the secret is not seen again."""
-        key = Key(
-            secrets.token_hex(6), name, _paths(namespaces), _names(functions), read_only, admin
-        )
+        """Make a key, and give its secret. Only a hash is kept, so the secret is not seen again.
+
+        With a `tenant` it is a space key, which has only the `permissions` and `spaces` it lists.
+        """
+        bound: Any = user, agent, application, permissions, spaces
+        if tenant is None and any(bound):
+            raise InvalidInput("a user, agent, application, permissions and spaces take a tenant")
+        acts_as = None if tenant is None else Principal(tenant, *bound)
+        if acts_as and read_only and set(acts_as.permissions) - {"read"}:
+            raise InvalidInput("a read-only key has no permission but read")
+        scope = _paths(namespaces), _names(functions)
+        key = Key(secrets.token_hex(6), name, *scope, read_only, admin, acts_as)
         encode_name(name, "key name")
         check_flags(read_only=read_only, admin=admin)
-        if admin and (key.namespaces or key.functions or read_only):
+        if admin and (key.namespaces or key.functions or read_only or acts_as):
             raise InvalidInput(
                 "an admin key may do everything; it takes no scope and is not read-only"
             )
         if self._records is None:
-            scope = {field: v for field, v in msgspec.to_builtins(key).items() if field != "id"}
-            return msgspec.convert(self._server.call("keys.create", **scope), tuple[Key, str])
+            fields = msgspec.to_builtins(key)
+            fields |= fields.pop("acts_as") or {}
+            del fields["id"]
+            return msgspec.convert(self._server.call("keys.create", **fields), tuple[Key, str])
         secret = f"crux_{key.id}_{secrets.token_hex(24)}"
         self._records.set(key.id, {"key": key, "hash": _hash(secret)}, if_version=0)
         return key, secret

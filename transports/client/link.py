@@ -50,6 +50,7 @@ class Link:
         self.state = ClientState()
         self.lock = threading.Lock()
         self.writable = False
+        self.principal: dict[str, Any] | None = None
         self._url = _socket_url(url)
         self._key = key
         self._timeout = timeout
@@ -161,7 +162,7 @@ class Link:
                 raise ProtocolError(f"{self._url} did not answer as a Crux server does")
             with self.lock:
                 self.state.connected(welcome, time.time())
-            self.writable = welcome.writable
+            self.writable, self.principal = welcome.writable, welcome.principal
             self._socket = socket
             self._flush()
             self._report_opening(None)

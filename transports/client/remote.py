@@ -35,7 +35,7 @@ class RemoteStore(Root):
         self._upload = partial(uploads.upload, url, key, timeout)
         self._connecting = threading.Lock()
         self._link: Link | None = None
-        self.writable = self.link.writable
+        self.writable, self.principal = self.link.writable, self.link.principal
         super().__init__()
         forks.attend(self)
 

@@ -100,6 +100,7 @@ class Welcome(Message):
     heartbeat: float
     resend_window: float
     writable: bool
+    principal: dict[str, Any] | None = None  # a space key's
 
 
 class Result(Message):

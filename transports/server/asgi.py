@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from crux.blocks.memory.models import Model
 from crux.engine.local import LocalStore
 from crux.errors import CruxError, InvalidInput, NotFound, Unavailable
 from crux.store import CruxStore, session_of
@@ -36,7 +37,7 @@ class Server:
 
     `admin_key` defaults to the CRUX_ADMIN_KEY variable; other keys come from `crux.Keys(store)`.
     `hosts` are the names it may be reached by, besides loopback, and `origins` are the web pages
-    that may call it, besides its own.
+    that may call it, besides its own. `model` is the one that spaces use for space keys.
     """
 
     def __init__(
@@ -47,12 +48,13 @@ class Server:
         admin_key: str | None = None,
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
+        model: Model | None = None,
     ) -> None:
         if not isinstance(local := session_of(store), LocalStore):
             raise InvalidInput("a server needs a store of its own, not another server's")
         self._store = local
         self._keyring = Keyring(local, admin_key or os.environ.get("CRUX_ADMIN_KEY") or None)
-        self._functions = Functions(local, app)
+        self._functions = Functions(local, app, model)
         self._origins = Origins(hosts, origins)
         self._shared: Shared | None = None
         self._stopping = False
@@ -156,14 +158,17 @@ class Server:
 
     async def _openapi(self, request: Request) -> Response:
         """Describes the store's functions and, given a key, the named ones that it may call."""
-        named = []
+        named, of_spaces = [], []
         if "authorization" in request.headers:
             try:
                 key = http.identify(request, self._keyring)
             except CruxError as error:
                 return http.refusal(error)
             named = [f for name, f in self._functions.named.items() if key.may_call(name)]
-        return http.json(encode(openapi.describe(named, request.scope.get("root_path", ""))))
+            of_spaces = list(self._functions.of_spaces.values()) * bool(key.admin or key.acts_as)
+        return http.json(
+            encode(openapi.describe(named, of_spaces, request.scope.get("root_path", "")))
+        )
 
 
 class _Endpoint:

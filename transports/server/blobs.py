@@ -32,6 +32,7 @@ _HEADERS = {
 
 class BlobRoutes:
     def __init__(self, functions: Functions, keyring: Keyring) -> None:
+        self._functions = functions
         self._files = functions.store.blobs
         self._in_thread = partial(functions.in_thread, kind="blob")
         self._keyring = keyring
@@ -39,7 +40,7 @@ class BlobRoutes:
     async def put(self, request: Request) -> Response:
         try:
             key = http.identify(request, self._keyring)
-            upload = Upload(self._files, _permitted(request, key, PutBlob()))
+            upload = Upload(self._files, _permitted(self._functions, request, key, PutBlob()))
             check_upload(int(request.headers.get("content-length", 0)))
             try:
                 async for piece in _pieces(request):
@@ -55,7 +56,7 @@ class BlobRoutes:
     async def get(self, request: Request) -> Response:
         try:
             key, id = http.identify(request, self._keyring), request.path_params["id"]
-            namespace = _permitted(request, key, ReadBlob(id))
+            namespace = _permitted(self._functions, request, key, ReadBlob(id))
             if (stored := self._files.find(namespace, id)) is None:
                 raise blob_ledger.unknown(id)
             window = _window(request.headers.get("range", ""), stored.size)
@@ -87,13 +88,16 @@ class BlobRoutes:
         return StreamingResponse(body(), status, headers, "application/octet-stream")
 
 
-def _permitted(request: Request, key: Key, asked: requests.Request) -> Namespace:
+def _permitted(
+    functions: Functions, request: Request, key: Key, asked: requests.Request
+) -> Namespace:
     try:
         path = msgspec.json.decode(request.query_params.get("namespace", "[]"), type=Path)
     except ValueError as error:
         raise InvalidInput(f'namespace is a JSON list such as ["user","kim"]: {error}') from None
     namespace = Namespace(path)
-    key.check(path, asked)
+    if gate := functions.permit(key, path, asked):
+        gate.check(functions.store)
     return namespace
 
 

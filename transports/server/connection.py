@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import msgspec
 from starlette.types import Receive, Send
 
 from crux import limits, requests
@@ -156,12 +157,13 @@ class Connection:
             self._farewell = None
             self._lifetime.reschedule(None)
         welcome = messages.Welcome(
-            messages.VERSION, limits.HEARTBEAT_SECONDS, limits.RESEND_SECONDS, self._may_write()
+            messages.VERSION,
+            limits.HEARTBEAT_SECONDS,
+            limits.RESEND_SECONDS,
+            self._key.may_write,
+            msgspec.to_builtins(self._key.acts_as),
         )
         await self._send_text(encode(welcome).decode())
-
-    def _may_write(self) -> bool:
-        return self._key.admin or (bool(self._key.namespaces) and not self._key.read_only)
 
     def _watch_key(self) -> tuple[Query, Listener] | None:
         """The key's record is a live query like any other, so no update outruns its revocation."""
@@ -285,11 +287,11 @@ class Connection:
             case messages.Begin():
                 # A key that may not write gets an error from its first write, which names the
                 # cause.
-                await self._leases.begin(ask.tx, writable=ask.writable and self._may_write())
+                await self._leases.begin(ask.tx, writable=ask.writable and self._key.may_write)
             case messages.Rollback():
                 await self._leases.roll_back(ask.tx, ask.steps)
             case messages.Commit():
-                if not self._may_write():
+                if not self._key.may_write:
                     raise PermissionDenied("this key may not write")
                 await self._leases.commit(ask.tx, self._once(ask.once))
                 await self._show_own_writes()

@@ -5,13 +5,16 @@ import logging
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 from msgspec import Raw
 
 from crux import limits, requests, schemas, writes
 from crux.blobs.requests import ReadBlob
+from crux.blocks.memory.models import Model
+from crux.blocks.spaces import gate
+from crux.blocks.spaces.principal import Permission, Principal
 from crux.engine import receipts
 from crux.engine.local import LocalStore
 from crux.engine.receipts import Once
@@ -22,6 +25,7 @@ from crux.errors import (
     FunctionFailed,
     InvalidInput,
     LimitExceeded,
+    ModelFailed,
     NotFound,
     PermissionDenied,
     Stale,
@@ -35,6 +39,8 @@ from crux.store import CruxStore
 from crux.transports.app import App, Context, Kind, NamedFunction
 from crux.transports.keys import Key, Keys
 from crux.transports.protocol.messages import Fault, within_frame
+from crux.transports.server import spaces
+from crux.transports.server.spaces import SpaceFunction
 
 R = TypeVar("R")
 
@@ -78,8 +84,10 @@ class Bound(Protocol):
 
 
 class Functions:
-    def __init__(self, store: LocalStore, app: App | None) -> None:
+    def __init__(self, store: LocalStore, app: App | None, model: Model | None) -> None:
         self.store = store
+        self.model = model
+        self.of_spaces = spaces.functions()
         self.named = {**(app.functions if app else {}), **_key_functions(store).functions}
         for function in self.named.values():
             function.model  # noqa: B018 - a bad annotation stops the start, not the first call
@@ -88,8 +96,9 @@ class Functions:
     def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:
         if kind := BUILT_IN.get(name):
             namespace, request = _parse(kind, args)
-            key.check(namespace.path, request)
-            return StoreCall(self, namespace, request)
+            return StoreCall(self, namespace, request, self.permit(key, namespace.path, request))
+        if operation := self.of_spaces.get(name):  # it checks the key's principal itself
+            return _NamedCall(self, operation, key, bytes(args))
         if not key.may_call(name):  # whether it exists or not
             raise PermissionDenied(f"the key {shown(key.name)} may not call {shown(name)}")
         if (function := self.named.get(name)) is None:
@@ -97,6 +106,13 @@ class Functions:
         if function.kind != "query" and key.read_only:
             raise PermissionDenied(f"the key {shown(key.name)} is read-only, and {name} may write")
         return _NamedCall(self, function, key, bytes(args))
+
+    def permit(self, key: Key, path: Path, request: requests.Request) -> "Gate | None":
+        """Check a request. For a space's namespace that takes reads, so the check is given back."""
+        if key.acts_as and gate.located(CruxStore(self.store), key.acts_as.tenant, path):
+            return Gate(key.acts_as, path, request)
+        key.check(path, request)
+        return None
 
     def in_thread(self, work: Callable[[], R], kind: str = "query") -> "asyncio.Future[R]":
         # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
@@ -111,24 +127,43 @@ class Functions:
             self._threads.popitem()[1].shutdown(wait=False)
 
 
+class Gate(NamedTuple):
+    principal: Principal
+    path: Path
+    request: requests.Request
+
+    def check(self, session: Session) -> None:
+        gate.check(CruxStore(session), *self)
+        gate.check_signatures(CruxStore(session), *self)
+
+
 class StoreCall:
     def __init__(
-        self, functions: Functions, namespace: Namespace, request: requests.Request
+        self,
+        functions: Functions,
+        namespace: Namespace,
+        request: requests.Request,
+        gate: Gate | None = None,
     ) -> None:
+        self._gate = gate
         self._functions = functions
         self._namespace = namespace
         self._request = request
         self.quick = isinstance(request, _QUICK) and not request.embeds
+        self.quick &= not (gate and request.mutates)  # near a limit, the gate measures the space
         self.kind: Kind = "mutation" if request.mutates else "query"
         if isinstance(request, requests.Erase):
             self.kind = "action"  # sent again, it would take what has been written since
 
     def identity(self) -> Hashable:
-        # No key in it: whoever may read this reads the same.
-        return self._namespace.tree, self._request.name, _encode(self._request)
+        # No key in it: whoever may read this reads the same. But a gate may close at any time.
+        principal = self._gate and self._gate.principal
+        return principal, self._namespace.tree, self._request.name, _encode(self._request)
 
     def within(self, transaction: Transaction) -> bytes:
         def step(tx: Transaction) -> bytes:
+            if self._gate:
+                self._gate.check(tx)
             return encode_result(tx.run(self._namespace, self._request))
 
         # Nested, so that a write whose result is too large to send is undone.
@@ -140,6 +175,8 @@ class StoreCall:
 
     async def run(self, once: Once | None) -> bytes:
         store, namespace, request = self._functions.store, self._namespace, self._request
+        if self._gate:
+            await self._functions.in_thread(partial(self._gate.check, store))
         if request.embeds and isinstance(request, writes.Write | writes.Batch):
             embed = partial(store.with_vectors, namespace, request)
             request = await self._functions.in_thread(embed, "embed")
@@ -160,7 +197,7 @@ class _NamedCall:
     quick = False
 
     def __init__(
-        self, functions: Functions, function: NamedFunction, key: Key, args: bytes
+        self, functions: Functions, function: NamedFunction | SpaceFunction, key: Key, args: bytes
     ) -> None:
         self.kind: Kind = function.kind
         self._functions = functions
@@ -182,6 +219,8 @@ class _NamedCall:
 
     async def run(self, once: Once | None) -> bytes:
         functions, store = self._functions, self._functions.store
+        if self._function.defers:
+            return encode_result(await functions.in_thread(lambda: self._invoke(store)))
         if self.kind == "query":
             return await functions.in_thread(self._query)
         if self.kind == "mutation":
@@ -197,12 +236,15 @@ class _NamedCall:
 
     def _invoke(self, session: Session) -> Any:
         key = self._key
-        guard = key.check if key.namespaces else None
+        root: CruxStore = CruxStore(session)
+        store = root.guarded(key.check) if key.namespaces else root
+        if key.acts_as and not key.namespaces:
+            store = root.namespace("tenant", key.acts_as.tenant)
         # Parsed afresh, since an earlier attempt may have changed its arguments.
         arguments = self._function.arguments(self._args)
         try:
             return self._function.function(
-                Context(CruxStore(session, guard=guard), key), **arguments
+                Context(store, key, root, self._functions.model), **arguments
             )
         except _ESCAPES as error:
             raise RuntimeError(f"the function raised {type(error).__name__}") from error
@@ -235,6 +277,9 @@ def fault(error: BaseException, function: str) -> Fault:
     if isinstance(error, EmbedderFailed):  # a provider's message may quote the server's own key
         _log.error("%s failed: %s", shown(function), error)
         return Fault.of(EmbedderFailed("the server's embedder failed; its log has the details"))
+    if isinstance(error, ModelFailed):
+        _log.error("%s failed: %s", shown(function), error)
+        return Fault.of(ModelFailed("the server's model failed; its log has the details"))
     if isinstance(error, CruxError | Stale):
         return Fault.of(error)
     _log.error("%s failed", shown(function), exc_info=error)
@@ -281,12 +326,18 @@ def _key_functions(store: LocalStore) -> App:
         functions: tuple[str, ...] = (),
         read_only: bool = False,
         admin: bool = False,
+        tenant: str | None = None,
+        user: str | None = None,
+        agent: str | None = None,
+        application: str | None = None,
+        permissions: tuple[Permission, ...] = (),
+        spaces: tuple[str, ...] = (),
     ) -> Any:
         """Make a key. The result is the key and its secret."""
         paths = [_parse(requests.Position, _encode({"namespace": p}))[0].path for p in namespaces]
-        return keys.create(
-            name, namespaces=paths, functions=functions, read_only=read_only, admin=admin
-        )
+        scope: Any = {"namespaces": paths, "functions": functions, "read_only": read_only}
+        scope |= {"tenant": tenant, "user": user, "agent": agent, "application": application}
+        return keys.create(name, **scope, admin=admin, permissions=permissions, spaces=spaces)
 
     def revoke(ctx: Context, id: str) -> None:
         """End a key at once."""

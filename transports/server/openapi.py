@@ -12,6 +12,7 @@ from crux.namespaces import Path
 from crux.transports.app import NamedFunction
 from crux.transports.protocol.messages import Fault
 from crux.transports.server.functions import BUILT_IN
+from crux.transports.server.spaces import SpaceFunction
 from crux.writes import Write
 
 Json = dict[str, Any]
@@ -23,10 +24,11 @@ class Refusal(msgspec.Struct):
     error: Fault
 
 
-def describe(named: list[NamedFunction], base: str) -> Json:
+def describe(named: list[NamedFunction], of_spaces: list[SpaceFunction], base: str) -> Json:
     """The store's functions and these named ones, as served under the path `base`."""
     kinds = list(BUILT_IN.values())
     types = [Refusal, Path, Blob, *kinds, *(kind.returns for kind in kinds)]
+    types += [kind for each in of_spaces for kind in (each.parameters, each.operation.returns)]
     (refusal, path, blob, *schemas), components = msgspec.json.schema_components(
         types, ref_template=_REFERENCE
     )
@@ -38,6 +40,11 @@ def describe(named: list[NamedFunction], base: str) -> Json:
             del arguments["properties"]["op"]
             arguments["required"] = [name for name in arguments["required"] if name != "op"]
         paths[f"/call/{kind.name}"] = _operation(kind.name, kind, arguments, result, refusal)
+    described = iter(schemas[2 * len(kinds) :])
+    for each, arguments, result in zip(of_spaces, described, described, strict=True):
+        paths[f"/call/{each.name}"] = _operation(
+            each.name, each.operation.method, arguments, result, refusal
+        )
     for function in named:
         arguments = _schema(function.model, "validation", components)
         result = _schema(function.hints.get("return", Any), "serialization", components)

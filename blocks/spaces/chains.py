@@ -1,0 +1,213 @@
+"""Context chains: a tree of delegations, each of which lets another space read certain notes."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from crux import (
+    Conflict,
+    CruxStore,
+    Doc,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    PermissionDenied,
+    limits,
+)
+from crux.blocks.ids import digest, new_id
+from crux.blocks.spaces.audiences import Audience
+from crux.blocks.spaces.notes import InSpace
+from crux.blocks.spaces.operations import Caller, operation
+from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.records import Exposure, Name, Note, Text, note_in
+from crux.blocks.spaces.visit import Visit, checked_name, emit, users_of
+from crux.errors import shown
+from crux.twins import threaded
+
+CHAINS = "chains"
+
+Status = Literal["active", "completed", "cancelled", "revoked"]
+
+
+class Delegation(Struct, frozen=True, kw_only=True):
+    """`source` lets `target` read `notes`, while this and all above it are "active"."""
+
+    id: str
+    purpose: str
+    source: str
+    target: str
+    notes: list[str]
+    status: Status
+    parent: str | None
+    depth: int
+    user: str | None
+    agent: str | None
+    created_at: datetime
+
+
+class Chains(InSpace):
+    @operation("mutation", "share")
+    def delegate(
+        self,
+        to: Name,
+        purpose: Text,
+        notes: Sequence[Name] = (),
+        *,
+        parent: Name | None = None,
+        visibility: Literal["user", "space"] | None = None,
+        pool: bool = False,
+    ) -> Delegation:
+        """Let the space `to` read these notes: those of its readers who share the caller's user and
+        application, unless `visibility` and `pool` say otherwise.
+
+        Each note is the caller's own, or one that all here see, or one that `parent` gave.
+        """
+        visit, who = self._visit().for_writing(), self.principal
+        audience, above = (
+            visit.audience(visibility, pool),
+            None if parent is None else self._received(parent).value,
+        )
+        if above and not _is_open(self._store, above):
+            raise Conflict(f"the delegation {shown(parent)} is no longer active")
+        if above and above["depth"] + 1 >= limits.CHAIN_DEPTH:
+            raise LimitExceeded(f"a chain is at most {limits.CHAIN_DEPTH} delegations deep")
+        given = {item["id"]: item for item in above["items"]} if above else {}
+        if above and given.keys() & notes and not Audience(*above["audience"]).covers(audience):
+            raise PermissionDenied("what was delegated cannot be passed on to a wider audience")
+        items = [given.get(id) or _granted(visit, id, audience) for id in dict.fromkeys(notes)]
+        id = _prefix(checked_name(to)) + new_id()
+        value: dict[str, Any] = {"id": id, "purpose": purpose, "source": self.id, "target": to}
+        value |= {"items": items, "notes": [item["id"] for item in items], "status": "active"}
+        value |= {
+            "parent": parent,
+            "depth": above["depth"] + 1 if above else 0,
+            "audience": audience,
+        }
+        value |= {
+            "user": who.user,
+            "agent": who.agent,
+            "application": who.application,
+            "users": users_of(who),
+        }
+        emit(self._caller, "delegation.made", audience, space=to, delegation=id)
+        return _delegation(self._store.set(id, value))
+
+    @operation("query", "read")
+    def delegations(self, *, made: bool = False) -> list[Delegation]:
+        """Those that this space has received, or with `made`, that the caller has made from it."""
+        visit = self._visit()
+        if made:
+            docs = self._store.scan(filter={"source": self.id}, order_by="$created_at")
+            return [_delegation(doc) for doc in docs if _made_by(visit, doc.value)]
+        return [
+            _delegation(d) for d in self._store.scan(_prefix(self.id)) if _meant_for(visit, d.value)
+        ]
+
+    @operation("query", "read")
+    def delegated(self, id: Name) -> list[Note]:
+        """The notes of a delegation to this space, as they are now. None once it has ended."""
+        value = self._received(id).value
+        if not _is_open(self._store, value):
+            return []
+        found = []
+        for item in value["items"]:
+            # Through the eyes of whoever granted it, who may have lost the right since.
+            user, agent, application = item["by"]
+            eyes = Principal(
+                self.principal.tenant, user, agent, application, spaces=(item["space"],)
+            )
+            if held := Visit(Caller(self._caller.root, eyes), item["space"]).find(item["id"]):
+                found.append(note_in(held.doc))
+        return found
+
+    @operation("mutation", "write")
+    def close_delegation(
+        self, id: Name, status: Literal["completed", "cancelled", "revoked"] = "completed"
+    ) -> Delegation:
+        """End a delegation, and so all below it. Either side may; only its maker "revokes" it."""
+        visit, doc = self._visit(), self._store.get(id)
+        if not (doc and _made_by(visit, doc.value)):
+            doc = self._received(id)
+            visit.check_writable()
+            if status == "revoked":
+                raise InvalidInput("only its maker revokes a delegation; complete or cancel it")
+        if doc.value["status"] != "active":
+            raise Conflict(f"the delegation {shown(id)} is {doc.value['status']} already")
+        audience = Audience(*doc.value["audience"])
+        emit(
+            self._caller, f"delegation.{status}", audience, space=doc.value["target"], delegation=id
+        )
+        return _delegation(self._store.patch(id, {"status": status}))
+
+    @operation("query", "read")
+    def chain(self, id: Name) -> list[Delegation]:
+        """A delegation that the caller made or received here, and all that were made from it."""
+        visit, doc = self._visit(), self._store.get(id)
+        tree = [doc if doc and _made_by(visit, doc.value) else self._received(id)]
+        for above in tree:
+            below = self._store.scan(filter={"parent": above.key}, order_by="$created_at")
+            tree += [each for each in below if Audience(*each.value["audience"]) in visit.sees]
+        return list(map(_delegation, tree))
+
+    @property
+    def _store(self) -> CruxStore:
+        return self._caller.tenant.namespace(CHAINS)
+
+    def _received(self, id: str) -> Doc:
+        if (doc := self._store.get(id)) and _meant_for(self._visit(), doc.value):
+            return doc
+        raise NotFound(f"the space {shown(self.id)} has no delegation {shown(id)}")
+
+    adelegate = threaded(delegate)
+    adelegations = threaded(delegations)
+    adelegated = threaded(delegated)
+    aclose_delegation = threaded(close_delegation)
+    achain = threaded(chain)
+
+
+def exposures(caller: Caller, note: str) -> list[Exposure]:
+    docs = caller.tenant.namespace(CHAINS).scan(filter={"notes": {"$contains": note}})
+    seen = ((doc, Audience(*doc.value["audience"])) for doc in docs)
+    return [Exposure(d.created_at, a.visibility, a.application, d.value["target"]) for d, a in seen]
+
+
+def _granted(visit: Visit, id: str, to: Audience) -> dict[str, Any]:
+    held, who = visit.need(id), visit.principal
+    if not (visit.owns(held.doc.value) or held.audience.covers(to)):
+        raise PermissionDenied(f"only its owner may show the note {shown(id)} to a wider audience")
+    return {"id": id, "space": visit.name, "by": [who.user, who.agent, who.application]}
+
+
+def _made_by(visit: Visit, value: dict[str, Any]) -> bool:
+    who = visit.principal
+    own = [value[name] for name in ("user", "agent", "application")] == [
+        who.user,
+        who.agent,
+        who.application,
+    ]
+    return value["source"] == visit.name and visit.mode != "none" and (own or who.is_operator)
+
+
+def _meant_for(visit: Visit, value: dict[str, Any]) -> bool:
+    return value["target"] == visit.name and Audience(*value["audience"]) in visit.sees
+
+
+def _is_open(chains: CruxStore, value: dict[str, Any]) -> bool:
+    while value["status"] == "active":
+        if value["parent"] is None:
+            return True
+        if (above := chains.get(value["parent"])) is None:
+            return False
+        value = above.value
+    return False
+
+
+def _prefix(target: str) -> str:
+    return digest(target)[:12]
+
+
+def _delegation(doc: Doc) -> Delegation:
+    return msgspec.convert(doc.value | {"created_at": doc.created_at}, Delegation)

@@ -1,0 +1,149 @@
+"""Reads that span audiences: one search over their namespaces, and their listings merged."""
+
+import heapq
+import math
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from crux import CruxStore, Doc, Hit, InvalidInput, limits
+from crux.blocks.listings import Listing, wanted
+from crux.blocks.memory.decay import weight
+from crux.blocks.spaces import audiences, ledger
+from crux.blocks.spaces.audiences import Audience
+from crux.blocks.spaces.operations import Caller
+from crux.blocks.spaces.records import Note, Ranking, note_in
+from crux.blocks.spaces.visit import SPACE, Held, Visit
+from crux.errors import shown
+from crux.namespaces import Path
+
+
+class Match(NamedTuple):
+    """`visit` is None for a hit outside the spaces."""
+
+    score: float
+    hit: Hit
+    visit: Visit | None
+    strength: float
+
+    @property
+    def note(self) -> Note:
+        return note_in(self.hit, self.strength, self.score)
+
+    def ranking(self, rank: int) -> Ranking:
+        importance, feedback = _factors(self.hit.value)
+        why = self.hit.explanation
+        parts = self.hit.score, importance, weight(self.strength), feedback
+        return Ranking(
+            rank, self.score, *parts, why.cosine if why else None, why.terms if why else {}
+        )
+
+
+def search(
+    caller: Caller,
+    visits: Sequence[Visit],
+    query: str,
+    limit: int,
+    also: Sequence[Path] = (),
+    **options: Any,
+) -> list[Match]:
+    """The best notes that these visits see, and the best documents of the namespaces `also`."""
+    by_name = {visit.name: visit for visit in visits}
+    own = [(SPACE, visit.name, *a.path) for visit in visits for a in visit.audiences]
+    if not (places := [*own, *also]):
+        return []
+    size = max(limit, 10)
+    while True:
+        hits = caller.tenant.search(query, namespaces=places, limit=size, **options)
+        matches, reordered = [], False
+        for hit in hits:
+            visit = by_name[str(hit.namespace[1])] if hit.namespace[0] == SPACE else None
+            if (strength := visit.strength(hit) if visit else 1.0) is None:
+                _later(caller, [Match(0, hit, visit, 0)], prune=True)
+                continue
+            factor = math.prod(_factors(hit.value)) * weight(strength)
+            reordered |= factor != 1
+            matches.append(Match(round(max(hit.score, 0) * factor, 6), hit, visit, strength))
+        # A note from further down may overtake these, but only if some score is not its match's.
+        enough = len(matches) >= (3 * limit if reordered else limit)
+        if enough or len(hits) < size or size == limits.PAGE:
+            return sorted(matches, key=lambda match: -match.score)[:limit]
+        size = min(4 * size, limits.PAGE)
+
+
+def reinforce(caller: Caller, matches: Sequence[Match]) -> None:
+    """Only good matches count: a search by meaning fills its page with whatever there is."""
+    bar = max((match.score for match in matches), default=0) / 2
+    if good := [m for m in matches if m.score >= bar and m.visit and _wears(m.visit)]:
+        _later(caller, good, prune=False)
+
+
+def page(
+    visit: Visit,
+    among: Sequence[Audience],
+    filter: Mapping[str, Any] | None,
+    limit: int | None,
+    cursor: str | None,
+) -> Listing[Note]:
+    """Notes by id. A cursor holds the last id, and for each audience its store's cursor."""
+    after, starts = _parsed(cursor)
+    most = wanted(limit)
+
+    def notes(number: int, audience: Audience) -> Iterator[tuple[str, int, str | None, Doc, float]]:
+        start = starts.get(number)
+        while True:
+            found = visit.at(audience).list(filter=filter, limit=min(most + 1, 1000), cursor=start)
+            for doc in found.docs:
+                if doc.key > after and (strength := visit.strength(doc)) is not None:
+                    yield doc.key, number, start, doc, strength
+            if (start := found.cursor) is None:
+                return
+
+    merged = list(islice(heapq.merge(*map(notes, range(len(among)), among)), most + 1))
+    shown_now = [note_in(doc, strength) for *_, doc, strength in merged[:most]]
+    if len(merged) <= most:
+        return Listing(shown_now)
+    starts |= {number: start for _, number, start, *_ in merged[:most]}
+    state = msgspec.json.encode((shown_now[-1].id, starts))
+    return Listing(shown_now, urlsafe_b64encode(state).decode())
+
+
+def _factors(value: dict[str, Any]) -> tuple[float, float]:
+    """Importance adds up to a quarter, and feedback adds or takes up to a half."""
+    votes = value.get("useful", 0) - value.get("useless", 0)
+    return 1 + value.get("importance", 0) / 4, 1 + math.tanh(votes / 2) / 2 if votes else 1.0
+
+
+def _wears(visit: Visit) -> bool:
+    return bool(visit.record and (visit.record["decay"] or visit.record["kind"] == "evolution"))
+
+
+def _later(caller: Caller, matches: Sequence[Match], *, prune: bool) -> None:
+    places = [
+        (m.visit.name, audiences.audience_at(m.hit.namespace[2:]), m.hit.key)
+        for m in matches
+        if m.visit
+    ]
+
+    def apply(tx: CruxStore) -> None:
+        for name, audience, id in places:
+            visit = Visit(caller.within(tx), name)
+            if audience and visit.is_active and (doc := visit.at(audience).get(id)):
+                held = Held(doc, audience)
+                ledger.prune(visit, held) if prune else ledger.reinforce(visit, [held])
+
+    caller.root.defer(apply)
+
+
+def _parsed(cursor: str | None) -> tuple[str, dict[int, str | None]]:
+    if cursor is None:
+        return "", {}
+    try:
+        return msgspec.json.decode(
+            urlsafe_b64decode(cursor), type=tuple[str, dict[int, str | None]]
+        )
+    except ValueError:
+        raise InvalidInput(f"the cursor {shown(cursor)} is not from a list of notes") from None

@@ -1,0 +1,154 @@
+"""Every change to a note. Each function is part of one transaction.
+
+| below an audience | key | holds |
+|---|---|---|
+| nothing | id | a note, searched by its title, content and tags |
+| history | id/revision | a revision that was replaced, retired or pruned |
+| links | id/other id/direction/digest of the relation | one end of a link |
+| usage | id/digest of a reader | a `Reader` |
+| overrides | a rule's id | the id of the note that stands in for it |
+
+A note's `trail` lists the audiences that it has been in, where its history and usage may lie.
+"""
+
+from typing import Any
+
+import msgspec
+
+from crux import CruxStore, Doc, Patch
+from crux.blocks.ids import new_id
+from crux.blocks.memory.decay import time_left
+from crux.blocks.memory.episodes.block import Episodes
+from crux.blocks.memory.facts.block import Facts
+from crux.blocks.spaces.audiences import Audience
+from crux.blocks.spaces.records import Note, note_in
+from crux.blocks.spaces.visit import Held, Visit, users_of
+
+HISTORY, LINKS, USAGE, OVERRIDES, STORE = "history", "links", "usage", "overrides", "store"
+
+UNUSED_SECONDS = 90 * 86_400  # the life of a pattern in an evolution space
+
+_OVERHEAD_BYTES = 200  # of a document's envelope
+
+
+def write(
+    visit: Visit,
+    audience: Audience,
+    fields: dict[str, Any],
+    ttl: float | None,
+    id: str | None = None,
+) -> Note:
+    """Add a note by the visit's principal."""
+    who, now = visit.principal, visit.now.isoformat()
+    value = {"user": who.user, "agent": who.agent, "users": users_of(who), "revision": 1}
+    value |= {name: item for name, item in fields.items() if item is not None}
+    value |= {"id": id or new_id(), "space": visit.name, "created_at": now, "updated_at": now}
+    note = note_in(place(visit, audience, value | {"trail": []}, ttl))
+    visit.emit("note.added", audience, note=note.id)
+    return note
+
+
+def place(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
+    """Store a note for an audience that it has not been in."""
+    step = {"audience": audience, "since": visit.now.isoformat()}
+    where = {"visibility": audience.visibility, "application": audience.application}
+    return put(visit, audience, value | where | {"trail": [*value["trail"], step]}, ttl)
+
+
+def put(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
+    visit.charge(len(msgspec.json.encode(value)) + _OVERHEAD_BYTES)
+    if rule := value.get("overrides"):
+        visit.at(audience, OVERRIDES).set(rule, {"note": value["id"]}, ttl=ttl)
+    searched = [value.get("title"), value["content"], " ".join(value.get("tags", ()))]
+    return visit.at(audience).set(
+        value["id"], value, ttl=ttl, text="\n".join(filter(None, searched))
+    )
+
+
+def keep(visit: Visit, held: Held, successor: str | None) -> None:
+    """Copy a note to the history as it is now."""
+    doc = held.doc
+    value = doc.value | {"retired_at": visit.now.isoformat(), "superseded_by": successor}
+    key = f"{doc.key}/{value['revision']:08}"
+    visit.at(held.audience, HISTORY).set(key, value, ttl=time_left(doc, visit.now))
+
+
+def retire(
+    visit: Visit, held: Held, successor: str | None = None, *, purging: bool = False
+) -> None:
+    """End a note as the space's retention policy says."""
+    if visit.info.retention == "supersede" and not purging:
+        keep(visit, held, successor)
+        take_out(visit, held)
+        _forget_turn(visit, held.doc.value)
+    else:
+        purge(visit, held)
+    visit.emit("note.forgotten", held.audience, note=held.doc.key)
+
+
+def take_out(visit: Visit, held: Held) -> None:
+    """Delete a note from its audience, with its links."""
+    doc, audience = held
+    visit.at(audience).delete(doc.key)
+    links = visit.at(audience, LINKS)
+    ends = [end.key for end in links.scan(f"{doc.key}/")]
+    links.delete_many([*ends, *map(other_end, ends)])
+    overrides, rule = visit.at(audience, OVERRIDES), doc.value.get("overrides")
+    if rule and (entry := overrides.get(rule)) and entry.value["note"] == doc.key:
+        overrides.delete(rule)
+
+
+def purge(visit: Visit, held: Held, *, turn: bool = True) -> None:
+    """Delete a note with its history, its usage, the turn that it repeats and that turn's facts."""
+    take_out(visit, held)
+    value = held.doc.value
+    for audience in trail_of(value):
+        for below in HISTORY, USAGE:
+            delete_under(visit.at(audience, below), f"{value['id']}/")
+    if turn:
+        _forget_turn(visit, value)
+
+
+def _forget_turn(visit: Visit, note: dict[str, Any]) -> None:
+    if turn := note.get("turn"):
+        blocks = visit.at(trail_of(note)[0], STORE)
+        Episodes(blocks).delete(turn)
+        for fact in Facts(blocks).history(source=turn):
+            Facts(blocks).delete(fact.id)
+
+
+def reinforce(visit: Visit, used: list[Held]) -> None:
+    """Use keeps a pattern in an evolution space, and makes a fading note stronger."""
+    for doc, audience in used:
+        if visit.info.kind == "evolution":
+            visit.at(audience).touch(doc.key, UNUSED_SECONDS)
+        elif visit.decay:
+            visit.at(audience).write([Patch(doc.key, visit.decay.reinforced(doc, visit.now))])
+
+
+def life_after_use(visit: Visit, doc: Doc) -> float | None:
+    return UNUSED_SECONDS if visit.info.kind == "evolution" else time_left(doc, visit.now)
+
+
+def prune(visit: Visit, held: Held) -> bool:
+    if not visit.decay or visit.strength(held.doc) is not None:
+        return False
+    if visit.decay.prune == "archive":
+        keep(visit, held, None)
+        take_out(visit, held)
+    else:
+        purge(visit, held)
+    return True
+
+
+def trail_of(note: dict[str, Any]) -> list[Audience]:
+    return [Audience(*step["audience"]) for step in note["trail"]]
+
+
+def other_end(key: str) -> str:
+    own, other, direction, relation = key.split("/")
+    return f"{other}/{own}/{'in' if direction == 'out' else 'out'}/{relation}"
+
+
+def delete_under(store: CruxStore, prefix: str) -> int:
+    return store.delete_many([doc.key for doc in store.scan(prefix)])

@@ -1,0 +1,195 @@
+"""A tenant's rules: decisions that recur are proposed, and once approved enter every context."""
+
+import builtins
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from crux import Conflict, CruxStore, Doc, NotFound, PermissionDenied
+from crux.blocks.ids import digest
+from crux.blocks.spaces.operations import Caller, Part, operation
+from crux.blocks.spaces.records import Name, Text
+from crux.blocks.spaces.visit import SPACES, Visit, emit
+from crux.errors import shown
+from crux.search import terms
+from crux.twins import threaded
+
+RULES = "rules"
+
+State = Literal["proposed", "approved", "rejected"]
+
+# Common words that turn a decision around, and so must be the same in both.
+_TELLING = {"but", "can", "could", "from", "if", "or", "should", "t", "than", "to"}
+
+
+class RuleSource(Struct, frozen=True):
+    space: str
+    note: str
+    user: str | None
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    """A `floor` cannot be overridden in a space. Only an admin is told its `sources`."""
+
+    id: str
+    content: str
+    facet: str | None = None
+    state: State
+    floor: bool = False
+    sources: list[RuleSource] = []
+
+
+class Rules(Part):
+    prefix = "spaces.rules"
+
+    @operation("query", "read")
+    def list(self, state: State = "approved") -> builtins.list[Rule]:
+        """The rules in force. The proposed and the rejected are for an admin."""
+        if state != "approved":
+            self.principal.need("admin")
+            self.principal.need_all_spaces()
+        docs = self._store.scan(filter={"state": state}, order_by="$created_at")
+        return [_rule(doc, self._caller) for doc in docs]
+
+    @operation("action", "admin")
+    def consolidate(self, min_spaces: Annotated[int, Meta(ge=2)] = 2) -> builtins.list[Rule]:
+        """Propose each note that recurs in so many spaces, of those that a whole space sees."""
+        self.principal.need_all_spaces()
+        groups: dict[str, list[Doc]] = {}
+        for doc in self._decisions():
+            groups.setdefault(_id_of(doc.value["content"]), []).append(doc)
+        recurring = {
+            id: docs
+            for id, docs in groups.items()
+            if len({doc.value["space"] for doc in docs}) >= min_spaces
+        }
+
+        def propose(tx: CruxStore) -> list[Rule]:
+            return [rule for each in recurring.items() if (rule := self.within(tx)._propose(*each))]
+
+        return self._caller.root.mutate(propose)
+
+    @operation("mutation", "admin")
+    def approve(self, id: Name, *, floor: bool = False, content: Text | None = None) -> Rule:
+        """Put a proposal in force, in other words if need be; or change a rule that is."""
+        old = self._get(id).value
+        changes: dict[str, Any] = {"content": content, "worded_by": None} if content else {}
+        return self._enact(old | changes | {"floor": floor})
+
+    @operation("mutation", "admin")
+    def add(self, content: Text, *, facet: Name | None = None, floor: bool = False) -> Rule:
+        """Put a rule in force that no space proposed."""
+        self.principal.need_all_spaces()
+        said = {"id": _id_of(content), "content": content, "facet": facet, "floor": floor}
+        return self._enact(said | {"sources": [], "worded_by": None})
+
+    @operation("mutation", "admin")
+    def reject(self, id: Name) -> Rule:
+        """Turn a proposal down, or repeal a rule. It is not proposed again."""
+        if (old := self._get(id).value)["state"] == "rejected":
+            raise Conflict(f"the rule {shown(id)} has been rejected already")
+        if old["state"] == "approved":
+            emit(self._caller, "rule.repealed", rule=id)
+        return _rule(self._store.set(id, old | {"state": "rejected"}), self._caller)
+
+    @property
+    def _store(self) -> CruxStore:
+        return self._caller.tenant.namespace(RULES)
+
+    def _get(self, id: str) -> Doc:
+        self.principal.need_all_spaces()
+        if doc := self._store.get(id):
+            return doc
+        raise NotFound(f"there is no rule {shown(id)}")
+
+    def _decisions(self) -> Iterator[Doc]:
+        said = {"turn": None, "message": None, "overrides": None}
+        for record in self._caller.tenant.namespace(SPACES).scan():
+            visit = Visit(self._caller, record.key, record)
+            for audience in (each for each in visit.reached() if each.visibility == "space"):
+                docs = visit.at(audience).scan(filter=said)
+                yield from (doc for doc in docs if visit.strength(doc) is not None)
+
+    def _propose(self, id: str, docs: builtins.list[Doc]) -> Rule | None:
+        if self._store.get(id):
+            return None
+        first = docs[0].value
+        sources = [
+            {"space": d.value["space"], "note": d.key, "user": d.value["user"]} for d in docs
+        ]
+        value = {"id": id, "content": first["content"], "facet": first.get("facet")}
+        # Each source keeps its own words, so that the rule can do without any one of them.
+        wordings = [{"content": doc.value["content"], "users": doc.value["users"]} for doc in docs]
+        value |= {"state": "proposed", "worded_by": docs[0].key}
+        value["sources"] = [a | b for a, b in zip(sources, wordings, strict=True)][:100]
+        emit(self._caller, "rule.proposed", rule=id, admin=True)
+        return _rule(self._store.set(id, value), self._caller)
+
+    def _enact(self, value: dict[str, Any]) -> Rule:
+        emit(self._caller, "rule.approved", rule=value["id"])
+        doc = self._store.set(value["id"], value | {"state": "approved"}, text=value["content"])
+        return _rule(doc, self._caller)
+
+    alist = threaded(list)
+    aconsolidate = threaded(consolidate)
+    aapprove = threaded(approve)
+    aadd = threaded(add)
+    areject = threaded(reject)
+
+
+def in_force(caller: Caller) -> list[Doc]:
+    """The floors come first."""
+    docs = caller.tenant.namespace(RULES).scan(filter={"state": "approved"})
+    return sorted(docs, key=lambda doc: (not doc.value["floor"], doc.created_ms))
+
+
+def check_overridable(caller: Caller, id: str) -> None:
+    doc = caller.tenant.namespace(RULES).get(id)
+    if doc is None or doc.value["state"] != "approved":
+        raise NotFound(f"there is no rule {shown(id)}")
+    if doc.value["floor"]:
+        raise PermissionDenied(f"the rule {shown(id)} is a floor, which no space can override")
+
+
+def drop_sources(caller: Caller, field: Literal["space", "users"], name: str, dry_run: bool) -> int:
+    """Take a space's or a user's words out of the rules, and count the rules that had some.
+
+    A rule in their words goes on in another source's, and is deleted if there is none.
+    """
+
+    def theirs(source: dict[str, Any]) -> bool:
+        return bool(name in source["users"] if field == "users" else name == source["space"])
+
+    def drop(tx: CruxStore) -> int:
+        touched = [doc for doc in tx.scan() if any(map(theirs, doc.value["sources"]))]
+        for doc in () if dry_run else touched:
+            value = doc.value | {"sources": [s for s in doc.value["sources"] if not theirs(s)]}
+            left = {source["note"]: source["content"] for source in value["sources"]}
+            if value["worded_by"] and value["worded_by"] not in left:
+                value["worded_by"], value["content"] = next(iter(left.items()), (None, None))
+            if value["content"] is None:
+                tx.delete(doc.key)
+            else:
+                tx.set(
+                    doc.key, value, text=value["content"] if value["state"] == "approved" else None
+                )
+        return len(touched)
+
+    return caller.tenant.namespace(RULES).mutate(drop)
+
+
+def _rule(doc: Doc, caller: Caller) -> Rule:
+    who = caller.principal
+    told = "admin" in who.permissions
+    sources = [each for each in doc.value["sources"] if told and who.lists(each["space"])]
+    return msgspec.convert(doc.value | {"sources": sources}, Rule)
+
+
+def _id_of(content: str) -> str:
+    """Equal for texts that differ only in case, punctuation, endings and the commonest words."""
+    found = terms.of_text(content, "english")
+    telling = [term for term in found if term not in terms.STOP_WORDS or term in _TELLING]
+    signs = [character for character in content if character in "<>=+#%$€£"]
+    return digest([telling or content, signs])

@@ -1,0 +1,130 @@
+"""Conversations in a space: each message is a turn, a note to search, and with a model, facts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from crux import CruxStore, InvalidInput
+from crux.blocks import checks
+from crux.blocks.memory import capture
+from crux.blocks.memory.capture import Capture
+from crux.blocks.memory.composed import offer
+from crux.blocks.memory.episodes.block import Episodes
+from crux.blocks.memory.episodes.records import Episode, said_in
+from crux.blocks.memory.facts.block import Facts
+from crux.blocks.spaces import ledger
+from crux.blocks.spaces.audiences import Visibility
+from crux.blocks.spaces.ledger import STORE
+from crux.blocks.spaces.notes import InSpace, check_direct
+from crux.blocks.spaces.operations import operation
+from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.records import Json, Name, Note, Remembered, note_in
+from crux.blocks.spaces.visit import Held, Visit
+from crux.twins import threaded
+
+DEFAULT = "default"
+
+_ENDED_AT_ONCE = 500
+
+
+class Sessions(InSpace):
+    @operation("action", "write")
+    def remember(
+        self,
+        messages: str | Json | Sequence[str | Json],
+        *,
+        conversation: Name = DEFAULT,
+        visibility: Visibility | None = None,
+    ) -> Remembered:
+        """Store an exchange: a user's text, a chat message as OpenAI's API has them, or a list."""
+        listed = [messages] if isinstance(messages, str | dict) else messages
+        said = filter(None, (capture.from_message(each, conversation) for each in listed))
+        records = [_attributed(each, conversation, self.principal) for each in said]
+        taken = Capture(capture.turns_in(records))
+
+        def store(tx: CruxStore) -> list[Note]:
+            visit = Visit(self._caller.within(tx), self.id).for_writing()
+            check_direct(visit)
+            audience, ttl = visit.audience(visibility, False), visit.info.ttl
+            visit.charge(sum(len(turn.content.encode(errors="replace")) for turn in taken.turns))
+            episodes = Episodes(visit.at(audience, STORE), ttl=ttl, budget=None)
+            taken.episodes = episodes.record_many(records)
+            pairs = zip(taken.turns, taken.episodes, strict=True)
+            return [ledger.write(visit, audience, _as_note(e), t.ttl or ttl) for t, e in pairs]
+
+        notes, visit = self._caller.root.mutate(store), self._visit()
+        # The model's work comes after the commit, since a transaction may run again.
+        blocks, model = visit.at(visit.audience(visibility, False), STORE), self._caller.model
+        Episodes(blocks, model=model).summarize(conversation, if_due=True)
+        if visit.info.kind != "session":  # a fact would outlive its conversation
+            offer(Facts(blocks, model=model, ttl=visit.info.ttl), taken)
+        return Remembered(notes, taken.facts, taken.errors)
+
+    @operation("query", "read")
+    def turns(self, conversation: Name = DEFAULT, *, limit: int = 20) -> list[Episode]:
+        """The last turns of a conversation, oldest first."""
+        visit = self._visit()
+        blocks = (Episodes(visit.at(audience, STORE)) for audience in visit.audiences)
+        found = [turn for episodes in blocks for turn in episodes.recent(conversation, limit=limit)]
+        return sorted(found, key=lambda turn: turn.at)[-checks.whole(limit, "limit") :]
+
+    @operation("mutation", "write")
+    def pin(self, id: Name, pinned: bool = True) -> Note:
+        """A pinned note has no TTL, does not fade, and outlives its conversation."""
+        visit, (doc, audience) = self._changing(id)
+        check_direct(visit)
+        episodes = Episodes(visit.at(ledger.trail_of(doc.value)[0], STORE), ttl=visit.info.ttl)
+        if (turn := doc.value.get("turn")) and episodes.get(turn):
+            episodes.pin(turn, pinned)
+        if doc.value.get("pinned", False) != pinned:
+            visit.at(audience).touch(id, None if pinned else visit.info.ttl)
+        fresh = {"strength": 1, "accessed": round(visit.now.timestamp() * 1000)}
+        return note_in(visit.at(audience).patch(id, {"pinned": pinned, **fresh}))
+
+    @operation("action", "write")
+    def end(self, conversation: Name = DEFAULT, *, visibility: Visibility | None = None) -> int:
+        """Delete a conversation, all but its pinned turns, and count the messages that went."""
+
+        def end_part(tx: CruxStore) -> int:
+            if not (visit := Visit(self._caller.within(tx), self.id)).record:
+                return 0
+            visit.check_writable()
+            audience = visit.audience(visibility, False)
+            loose = {"conversation": conversation, "pinned": {"$ne": True}}
+            docs = visit.at(audience).list(filter=loose, limit=_ENDED_AT_ONCE).docs
+            for doc in docs:
+                if not visit.owns(doc.value):
+                    self.principal.need("curate")
+                ledger.purge(visit, Held(doc, audience), turn=False)
+            if len(docs) < _ENDED_AT_ONCE:
+                Episodes(visit.at(audience, STORE)).delete_conversation(conversation)
+                visit.emit("conversation.ended", audience)
+            return len(docs)
+
+        total = count = self._caller.root.mutate(end_part)
+        while count == _ENDED_AT_ONCE:
+            total += (count := self._caller.root.mutate(end_part))
+        return total
+
+    aremember = threaded(remember)
+    aturns = threaded(turns)
+    apin = threaded(pin)
+    aend = threaded(end)
+
+
+def _attributed(record: dict[str, Any], conversation: str, who: Principal) -> dict[str, Any]:
+    """A user's turn is in their own name, so that no fact is extracted in another's."""
+    if not isinstance(metadata := record.get("metadata") or {}, dict):
+        raise InvalidInput("a message's metadata must be an object")
+    speaker = who.user if record["role"] == "user" and who.user else record["speaker"]
+    # By `user`, erasure finds the turns that a whole space sees.
+    return record | {
+        "conversation": conversation,
+        "speaker": speaker,
+        "metadata": metadata | {"user": who.user},
+    }
+
+
+def _as_note(turn: Episode) -> dict[str, Any]:
+    content = said_in(turn.content, turn.tool_calls) or "(no text)"
+    about = {"type": "exchange", "title": turn.speaker or turn.role}
+    return {"content": content, "conversation": turn.conversation, "turn": turn.id, **about}
