@@ -22,6 +22,7 @@ from crux.blocks.memory.reflections import Reflection, Reflections
 from crux.blocks.memory.state import WorkingState
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.records import Note, SpaceInfo
+from crux.blocks.spaces.sender import WebhookSender
 from crux.blocks.spaces.space import Space
 from crux.blocks.spaces.spaces import Spaces
 from crux.blocks.streams.chunks import Output, StreamStatus
@@ -92,6 +93,7 @@ __all__ = [
     "TaskCounts",
     "Tasks",
     "Tool",
+    "WebhookSender",
     "WorkingState",
     "Workspace",
     "tool",

@@ -36,8 +36,8 @@ class Context:
     def spaces(self, acting_as: Principal | None = None) -> Spaces:
         """The caller's spaces, with its key's rights. An admin key must say whom to act as."""
         if own := self.principal.acts_as:
-            acting_as = own.acting(acting_as)
-        elif not (self.principal.admin and acting_as):
+            return Spaces.for_key(self._root, own.acting(acting_as), self._model)
+        if not (self.principal.admin and acting_as):
             raise PermissionDenied(
                 "spaces take a key with a tenant, or an admin key and a principal"
             )

@@ -15,12 +15,13 @@ from crux.blocks.memory.decay import Decay
 from crux.blocks.spaces import audiences, erasure, exports, ledger
 from crux.blocks.spaces.erasure import Erasure
 from crux.blocks.spaces.exports import ExportPart
+from crux.blocks.spaces.layout import SIZES
 from crux.blocks.spaces.notes import InSpace
 from crux.blocks.spaces.operations import operation
+from crux.blocks.spaces.principal import Mode
 from crux.blocks.spaces.records import (
     Json,
     Label,
-    Mode,
     Name,
     Retention,
     Seconds,
@@ -29,7 +30,7 @@ from crux.blocks.spaces.records import (
     SpaceStats,
     Text,
 )
-from crux.blocks.spaces.visit import SIZES, Held, Visit
+from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.twins import threaded
 from crux.writes import seconds
@@ -40,7 +41,7 @@ _REMOVED_AT_ONCE = 500
 
 
 class Administration(InSpace):
-    @operation("mutation", "admin")
+    @operation("mutation", "admin", "read")
     def register(
         self,
         *,
@@ -90,12 +91,12 @@ class Administration(InSpace):
         """Shut an agent out, whatever its principal lists."""
         return self.register(participants={agent: "none"})
 
-    @operation("mutation", "admin")
+    @operation("mutation", "admin", "read")
     def archive(self, reason: Text) -> SpaceInfo:
         """Make the space read-only."""
         return self._set_state("archived", reason)
 
-    @operation("mutation", "admin")
+    @operation("mutation", "admin", "read")
     def reactivate(self) -> SpaceInfo:
         """Undo `archive`."""
         return self._set_state("active", None)

@@ -19,11 +19,12 @@ from crux import (
 )
 from crux.blocks.ids import digest, new_id
 from crux.blocks.spaces.audiences import Audience
+from crux.blocks.spaces.feed import emit
 from crux.blocks.spaces.notes import InSpace
 from crux.blocks.spaces.operations import Caller, operation
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.records import Exposure, Name, Note, Text, note_in
-from crux.blocks.spaces.visit import Visit, checked_name, emit, users_of
+from crux.blocks.spaces.visit import Visit, checked_name
 from crux.errors import shown
 from crux.twins import threaded
 
@@ -49,7 +50,7 @@ class Delegation(Struct, frozen=True, kw_only=True):
 
 
 class Chains(InSpace):
-    @operation("mutation", "share")
+    @operation("mutation", "share", "read")
     def delegate(
         self,
         to: Name,
@@ -90,7 +91,7 @@ class Chains(InSpace):
             "user": who.user,
             "agent": who.agent,
             "application": who.application,
-            "users": users_of(who),
+            "users": who.users,
         }
         emit(self._caller, "delegation.made", audience, space=to, delegation=id)
         return _delegation(self._store.set(id, value))
@@ -123,7 +124,7 @@ class Chains(InSpace):
                 found.append(note_in(held.doc))
         return found
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def close_delegation(
         self, id: Name, status: Literal["completed", "cancelled", "revoked"] = "completed"
     ) -> Delegation:

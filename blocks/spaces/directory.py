@@ -54,20 +54,20 @@ class Users(Part):
         doc = self._place(id).get("profile")
         return _profile(doc) if doc else None
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def get_or_create(self, id: Name | None = None, data: Json | None = None) -> Profile:
         """The same, made with `data` if there is none."""
         place = self._place(id)
         value = {"id": place.path[-1], "data": data or {}}
         return _profile(place.get("profile") or place.set("profile", value))
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def update(self, id: Name | None = None, data: Json | None = None) -> Profile:
         """Replace these fields of a profile, and keep the rest."""
         merged = self.get_or_create(id).data | (data or {})
         return _profile(self._place(id).patch("profile", {"data": merged}))
 
-    @operation("query", "admin")
+    @operation("query", "admin", "read")
     def list(self, *, limit: Limit | None = None, cursor: str | None = None) -> Listing[Profile]:
         """The profiles, by id."""
         return _listed(self._caller.tenant.namespace(USERS), _profile, limit, cursor, deep=True)
@@ -182,7 +182,7 @@ class Values(Part):
         stored["users"] = stored["users"] or (old.value["users"] if old else [])
         return _entry(self._store.set(digest(key), stored, if_version=if_version))
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def increment(self, key: Name, by: int | float = 1) -> Entry:
         """Add to a number, which starts at 0."""
         doc = self._store.get(digest(key))

@@ -24,9 +24,12 @@ from crux.blocks.spaces import audiences, ledger, rules
 from crux.blocks.spaces.audiences import DEPTH
 from crux.blocks.spaces.chains import CHAINS
 from crux.blocks.spaces.directory import USERS
+from crux.blocks.spaces.feed import emit
+from crux.blocks.spaces.layout import ATTACHED, EVENTS, SIZES, SPACE, SPACES, erasures_of
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.principal import Principal
-from crux.blocks.spaces.visit import ATTACHED, EVENTS, SIZES, SPACE, SPACES, Held, Visit, emit
+from crux.blocks.spaces.records import SpaceInfo
+from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.namespaces import Path
 
@@ -82,8 +85,9 @@ def delete_space(
     if not dry_run:
 
         def begin(tx: CruxStore) -> None:
-            if (inner := Visit(caller.within(tx), name)).record:
-                inner.save(replace(inner.info, state="deleting", reason=reason))
+            if not (inner := Visit(caller.within(tx), name)).deleting:
+                info = inner.info if inner.record else SpaceInfo(name=name, created_at=inner.now)
+                inner.save(replace(info, state="deleting", reason=reason))
             entry.within(tx).set(
                 "erasure", {"tenant": caller.principal.tenant, "space": name, "reason": reason}
             )
@@ -96,7 +100,7 @@ def delete_space(
 def resume(root: CruxStore, tenant: str | None = None) -> int:
     """Finish the erasures that were cut short, of one tenant or of all, and count them."""
     wanted = None if tenant is None else {"tenant": tenant}
-    pending = [doc.value for doc in root.block("erasures").scan(deep=True, filter=wanted)]
+    pending = [doc.value for doc in erasures_of(root).scan(deep=True, filter=wanted)]
     for entry in pending:
         caller = Caller(root, Principal(entry["tenant"]))
         if "user" in entry:
@@ -107,10 +111,18 @@ def resume(root: CruxStore, tenant: str | None = None) -> int:
 
 
 def _journal(caller: Caller, kind: str, name: str) -> CruxStore:
-    return caller.root.block("erasures").namespace(digest([caller.principal.tenant, kind, name]))
+    return erasures_of(caller.root).namespace(digest([caller.principal.tenant, kind, name]))
 
 
 def _finish_space(caller: Caller, name: str, reason: str) -> None:
+    if (record := caller.tenant.namespace(SPACES).get(name)) and record.value[
+        "state"
+    ] == "deleting":
+        _remove_space(caller, name, reason)  # else that was done, and this may be a new space
+    _journal(caller, "space", name).erase()
+
+
+def _remove_space(caller: Caller, name: str, reason: str) -> None:
     tenant = caller.tenant
     tenant.namespace(SPACE, name).erase()
     naming = [{"space": name}, {"source": name}, {"target": name}]
@@ -130,7 +142,6 @@ def _finish_space(caller: Caller, name: str, reason: str) -> None:
             inner.tenant.namespace(place).delete(name)
 
     caller.root.mutate(forget)
-    _journal(caller, "space", name).erase()
 
 
 class _UserErasure:

@@ -1,19 +1,20 @@
 """A tenant's change feed, as one reader may see it. The store's own feed gives the order."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
 from itertools import islice
+from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from crux import Doc, OutcomeUnknown, Watch
 from crux.blocks.spaces import audiences
+from crux.blocks.spaces.feed import feed_of, shows
+from crux.blocks.spaces.layout import EVENTS
 from crux.blocks.spaces.operations import Part, operation
 from crux.blocks.spaces.records import Limit
-from crux.blocks.spaces.visit import EVENTS, Visit, feed_of
 from crux.namespaces import Path
 from crux.twins import threaded
 
@@ -21,12 +22,22 @@ from crux.twins import threaded
 _POLL_SECONDS = 20
 _NEWEST = 20  # a commit may come a little after one with a later id
 
+EventType: TypeAlias = Literal[
+    "note.added", "note.updated", "note.shared", "note.linked", "note.forgotten",
+    "space.created", "space.changed", "space.archived", "space.reactivated", "space.deleted",
+    "improvement.proposed", "improvement.validated", "improvement.rejected",
+    "delegation.made", "delegation.completed", "delegation.cancelled", "delegation.revoked",
+    "rule.proposed", "rule.approved", "rule.repealed",
+    "conversation.ended",
+]  # fmt: skip
+DETAILS = "space", "note", "rule", "delegation", "reason", "user", "agent"
+
 
 class Event(Struct, frozen=True, kw_only=True):
     """What `agent` did for `user`. A "reset" says that events were missed: read again."""
 
     id: str
-    type: str
+    type: EventType | Literal["reset"]
     position: str
     at: datetime
     space: str | None = None
@@ -49,17 +60,16 @@ class Events(Part):
     @operation("action", "read")
     def events(self, since: str | None = None, *, limit: Limit = 1000) -> EventPage:
         """What has happened after a position. Without one, nothing, and the position of now."""
-        feeds, sees = self._caller.tenant.namespace(EVENTS), self._seeing()
-        own = set(self._feeds())
+        feeds, own = self._caller.tenant.namespace(EVENTS), set(self._feeds())
         with feeds.changes(since, deep=True, follow=False) as feed:
             found = []
             for change in feed:
                 if change.kind == "reset":
-                    at = {"position": change.position, "at": feeds.now()}
-                    found.append(Event(id=change.position, type="reset", **at))  # type: ignore[arg-type]
+                    place = change.position
+                    found.append(Event(id=place, type="reset", position=place, at=feeds.now()))
                 elif change.kind == "set" and change.namespace in own:
                     doc = feeds.namespace(*change.namespace).get(change.key or "")
-                    if doc and sees(doc):
+                    if doc and self._sees(doc):
                         known = {"id": doc.key, "position": change.position, "at": doc.created_at}
                         found.append(msgspec.convert(doc.value | known, Event))
                 if len(found) == limit:
@@ -69,11 +79,11 @@ class Events(Part):
     @operation("query", "read")
     def latest_events(self) -> list[str]:
         """The ids of the caller's newest events. Subscribe to this to learn when to read on."""
-        feeds, sees = self._caller.tenant.namespace(EVENTS), self._seeing()
+        feeds = self._caller.tenant.namespace(EVENTS)
         pages = (
             feeds.namespace(*path).list(order_by="-$key", limit=1000) for path in self._feeds()
         )
-        return [doc.key for page in pages for doc in islice(filter(sees, page.docs), _NEWEST)]
+        return [doc.key for page in pages for doc in islice(filter(self._sees, page.docs), _NEWEST)]
 
     def changes(self, since: str | None = None) -> Iterator[Event]:
         """Every event after a position, or from now, as it comes."""
@@ -113,11 +123,8 @@ class Events(Part):
             (feed_of(each),) for each in audiences.seen_by(who.user, who.agent, who.application)
         ]
 
-    def _seeing(self) -> Callable[[Doc], bool]:
-        """By the caller's rights as they are now."""
-        admin = "admin" in self.principal.permissions
-        reaches = cache(lambda name: name is None or Visit(self._caller, name).mode != "none")
-        return lambda doc: (admin or not doc.value.get("admin")) and reaches(doc.value.get("space"))
+    def _sees(self, doc: Doc) -> bool:
+        return shows(self._caller.tenant, self.principal, doc.value)
 
     aevents = threaded(events)
     alatest_events = threaded(latest_events)

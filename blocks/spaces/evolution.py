@@ -13,7 +13,7 @@ from crux.blocks.spaces.audiences import Visibility
 from crux.blocks.spaces.notes import InSpace
 from crux.blocks.spaces.operations import operation
 from crux.blocks.spaces.records import Json, Name, Note, Text
-from crux.blocks.spaces.visit import Held, Visit, users_of
+from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.twins import threaded
 
@@ -56,7 +56,7 @@ class Evolution(InSpace):
             "id": new_id(),
             "user": who.user,
             "agent": who.agent,
-            "users": users_of(who),
+            "users": who.users,
             **said,
         }
         value |= {"state": "proposed", "proposed_at": visit.now.isoformat()}
@@ -67,13 +67,13 @@ class Evolution(InSpace):
         visit.emit("improvement.proposed", audience, note=doc.key)
         return msgspec.convert(doc.value, Improvement)
 
-    @operation("mutation", "curate")
+    @operation("mutation", "curate", "read")
     def validate(self, id: Name, evidence: Text, *, passed: bool = True) -> Improvement:
         """Record what trying an improvement showed. One that has not `passed` is rejected."""
         visit, (doc, audience) = self._improvement(id, "proposed")
         state, users = (
             "validated" if passed else "rejected",
-            {*doc.value["users"], *users_of(self.principal)},
+            {*doc.value["users"], *self.principal.users},
         )
         changes = {"state": state, "evidence": evidence, "users": sorted(users)}
         visit.emit(f"improvement.{state}", audience, note=id)
@@ -81,7 +81,7 @@ class Evolution(InSpace):
             visit.at(audience, IMPROVEMENTS).patch(id, changes).value, Improvement
         )
 
-    @operation("mutation", "curate")
+    @operation("mutation", "curate", "read")
     def ship(self, id: Name) -> Note:
         """Make a validated improvement a pattern. It goes after 90 days without being used."""
         visit, (doc, audience) = self._improvement(id, "validated")

@@ -11,9 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from crux import Blob, InvalidInput
+from crux.blocks.spaces.layout import SPACE
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.records import Json, SpaceInfo
-from crux.blocks.spaces.visit import SPACE, Visit
+from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.namespaces import Path
 

@@ -14,9 +14,10 @@ from crux.blocks.listings import Listing, wanted
 from crux.blocks.memory.decay import weight
 from crux.blocks.spaces import audiences, ledger
 from crux.blocks.spaces.audiences import Audience
+from crux.blocks.spaces.layout import SPACE
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.records import Note, Ranking, note_in
-from crux.blocks.spaces.visit import SPACE, Held, Visit
+from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.namespaces import Path
 

@@ -5,10 +5,11 @@ from typing import Any
 from crux import BlockId, CruxStore, Patch, PermissionDenied, Set
 from crux.blocks.spaces import audiences
 from crux.blocks.spaces.audiences import DEPTH, Audience
+from crux.blocks.spaces.layout import SPACE, home_of
 from crux.blocks.spaces.ledger import STORE
-from crux.blocks.spaces.operations import Caller, home_of
+from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.principal import Principal
-from crux.blocks.spaces.visit import SPACE, Visit
+from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.namespaces import Path
 from crux.values import decode_object, encode_object
@@ -31,7 +32,9 @@ def located(root: CruxStore, tenant: str, path: Path) -> tuple[str, Audience] | 
 
 def check(root: CruxStore, principal: Principal, path: Path, request: Any) -> None:
     """`principal` may be a key's, with "*" for whoever it may act as."""
-    principal.need("write" if request.mutates else "read")
+    principal.need("read")  # a patch, too, gives back what was there
+    if request.mutates:
+        principal.need("write")
     if request.name in _FOR_ADMINS and not (
         request.name == "store.erase" and "admin" in principal.permissions
     ):

@@ -22,7 +22,7 @@ from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.facts.block import Facts
 from crux.blocks.spaces.audiences import Audience
 from crux.blocks.spaces.records import Note, note_in
-from crux.blocks.spaces.visit import Held, Visit, users_of
+from crux.blocks.spaces.visit import Held, Visit
 
 HISTORY, LINKS, USAGE, OVERRIDES, STORE = "history", "links", "usage", "overrides", "store"
 
@@ -40,7 +40,7 @@ def write(
 ) -> Note:
     """Add a note by the visit's principal."""
     who, now = visit.principal, visit.now.isoformat()
-    value = {"user": who.user, "agent": who.agent, "users": users_of(who), "revision": 1}
+    value = {"user": who.user, "agent": who.agent, "users": who.users, "revision": 1}
     value |= {name: item for name, item in fields.items() if item is not None}
     value |= {"id": id or new_id(), "space": visit.name, "created_at": now, "updated_at": now}
     note = note_in(place(visit, audience, value | {"trail": []}, ttl))

@@ -10,10 +10,11 @@ from crux.blocks.ids import new_id
 from crux.blocks.listings import Listing
 from crux.blocks.spaces import finding, ledger
 from crux.blocks.spaces.directory import PARTICIPANTS
+from crux.blocks.spaces.layout import SPACES
 from crux.blocks.spaces.operations import Part, operation
-from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.principal import HOME, Principal
 from crux.blocks.spaces.records import Envelope, Json, Limit, Name, Note, Text, note_in
-from crux.blocks.spaces.visit import HOME, SPACES, Visit
+from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.twins import threaded
 

@@ -12,7 +12,7 @@ from crux.blocks.spaces import audiences, finding, ledger, rules
 from crux.blocks.spaces.audiences import Visibility
 from crux.blocks.spaces.operations import Caller, Part, operation
 from crux.blocks.spaces.records import Json, Limit, Name, Note, Seconds, Share, Text, note_in
-from crux.blocks.spaces.visit import Held, Visit, checked_name, users_of
+from crux.blocks.spaces.visit import Held, Visit, checked_name
 from crux.errors import shown
 from crux.twins import threaded
 from crux.writes import seconds
@@ -125,7 +125,7 @@ class Notes(InSpace):
         finding.reinforce(self._caller, matches)
         return [match.note for match in matches]
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def update(
         self,
         id: Name,
@@ -160,7 +160,7 @@ class Notes(InSpace):
         }
         value = old | {name: item for name, item in words.items() if item is not None}
         if value != old:
-            value["users"] = sorted({*old["users"], *users_of(who)})
+            value["users"] = sorted({*old["users"], *who.users})
             value["edited_by"] = {"user": who.user, "agent": who.agent}
         value |= {} if importance is None else {"importance": importance}
         value |= {"revision": old["revision"] + 1, "updated_at": visit.now.isoformat()}
@@ -187,7 +187,7 @@ class Notes(InSpace):
         visit = self._visit()
         return [note_in(held.doc) for held in (*_past(visit, id), visit.find(id)) if held]
 
-    @operation("mutation", "share")
+    @operation("mutation", "share", "read")
     def share(self, id: Name, *, visibility: Visibility | None = None, pool: bool = False) -> Note:
         """Widen who sees a note that the caller owns. Its history and links stay behind."""
         held = (visit := self._visit()).need(id)

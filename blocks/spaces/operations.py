@@ -1,7 +1,7 @@
 """An operation is written once. It runs here for a principal, or on a server for a space key."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -12,6 +12,7 @@ import msgspec
 from crux import CruxStore, InvalidInput, Watch
 from crux.blocks.listings import Listing
 from crux.blocks.memory.models import Model
+from crux.blocks.spaces.layout import home_of
 from crux.blocks.spaces.principal import Permission, Principal
 from crux.values import decode_object, encode_object
 
@@ -23,25 +24,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["query", "read", "mutation", "action"]
 
 
-def home_of(root: CruxStore, tenant: str) -> CruxStore:
-    return root.namespace("tenant", tenant).block("spaces")
-
-
 @dataclass(frozen=True)
 class Caller:
-    """`served` is true if `root` is a server's store, reached with a space key."""
+    """A space key's caller is `served` in its client, and `keyed` on the server."""
 
     root: CruxStore
     principal: Principal
     model: Model | None = None
     served: bool = False
+    keyed: bool = False
 
     @cached_property
     def tenant(self) -> CruxStore:
         return home_of(self.root, self.principal.tenant)
 
     def within(self, tx: CruxStore) -> "Caller":
-        return Caller(self.root.within(tx), self.principal, self.model, self.served)
+        return Caller(self.root.within(tx), self.principal, self.model, self.served, self.keyed)
 
 
 class Part:
@@ -71,7 +69,7 @@ class Part:
 
 
 class Operation:
-    def __init__(self, method: Callable[..., Any], kind: Kind, needs: Permission | None) -> None:
+    def __init__(self, method: Callable[..., Any], kind: Kind, needs: Iterable[Permission]) -> None:
         self.method = method
         self.kind = kind
         self.needs = needs
@@ -118,6 +116,7 @@ class Operation:
                 given[name] = decode_object(encoded)[name]
         try:
             parsed = msgspec.convert(given, self._arguments)
+            msgspec.json.encode(parsed)  # a lone surrogate is a str, and no text
         except (msgspec.ValidationError, UnicodeError) as error:
             raise InvalidInput(f"bad arguments to {self.method.__name__}: {error}") from None
         return {name: getattr(parsed, name) for name in given}
@@ -126,8 +125,8 @@ class Operation:
         caller = part._caller
         if caller.served:
             return self._ask(part, arguments)
-        if self.needs:
-            caller.principal.need(self.needs)
+        for permission in self.needs:
+            caller.principal.need(permission)
         if self.kind in ("read", "action"):
             return self.method(part, **arguments)
         transact = caller.root.mutate if self.kind == "mutation" else caller.root.query
@@ -149,8 +148,11 @@ class Operation:
         )
 
 
-def operation(kind: Kind, needs: Permission | None) -> Callable[[F], F]:
-    """Marks a method of a Part. Its annotations check its arguments, and describe it over HTTP."""
+def operation(kind: Kind, *needs: Permission) -> Callable[[F], F]:
+    """Marks a method of a Part. Its annotations check its arguments, and describe it over HTTP.
+
+    One that gives back what was stored before needs "read", whatever else it needs.
+    """
 
     def decorate(method: F) -> F:
         described = Operation(method, kind, needs)

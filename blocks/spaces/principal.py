@@ -11,9 +11,11 @@ from crux.blocks import checks
 from crux.errors import shown
 
 Permission: TypeAlias = Literal["read", "write", "feedback", "curate", "share", "admin"]
+Mode: TypeAlias = Literal["read", "write", "none"]
 
 PERMISSIONS: tuple[Permission, ...] = get_args(Permission)
 ANY = "*"
+HOME = "@"  # starts the name of an agent's own space
 
 _IDENTITY = "user", "agent", "application"
 
@@ -49,13 +51,32 @@ class Principal(Struct, frozen=True, forbid_unknown_fields=True):
         """An admin that is bound to nobody. It alone may look past the boundaries of a space."""
         return "admin" in self.permissions and not (self.user or self.agent or self.application)
 
+    @property
+    def has_all_spaces(self) -> bool:
+        return ANY in self.spaces
+
+    @property
+    def users(self) -> list[str]:
+        """Whose erasure takes what it writes."""
+        return [self.user] if self.user else []
+
+    def access(self, space: str, record: dict[str, Any] | None) -> Mode:
+        """What it may do in a space, given the space's record if there is one."""
+        attached: Mode | None = record["participants"].get(self.agent) if record else None
+        if space.startswith(HOME):
+            own = space[1:] == self.agent or (self.is_operator and self.lists(space))
+            return attached or "write" if own else "none"
+        if self.lists(space):
+            return attached or "write"
+        return "none" if self.spaces else attached or "none"
+
     def need(self, permission: Permission) -> None:
         if permission not in self.permissions:
             held = ", ".join(self.permissions) or "none"
             raise PermissionDenied(f"this takes the {permission} permission; the caller has {held}")
 
     def need_all_spaces(self) -> None:
-        if ANY not in self.spaces:
+        if not self.has_all_spaces:
             raise PermissionDenied("this concerns every space, and the caller has only some")
 
     def lists(self, space: str) -> bool:

@@ -10,6 +10,7 @@ from crux import Doc, limits
 from crux.blocks.memory.decay import Decay
 from crux.blocks.memory.facts.records import Outcome
 from crux.blocks.spaces.audiences import Visibility
+from crux.blocks.spaces.principal import Mode
 
 Text: TypeAlias = Annotated[str, Meta(pattern=r"\S")]
 Name: TypeAlias = Annotated[str, Meta(pattern=r"\S", max_length=limits.LABEL_BYTES)]
@@ -21,7 +22,6 @@ Json: TypeAlias = dict[str, Any]
 SpaceKind: TypeAlias = Literal["general", "wiki", "index", "session", "evolution"]
 Label: TypeAlias = Literal["personal", "team", "project"]
 Retention: TypeAlias = Literal["delete", "supersede"]
-Mode: TypeAlias = Literal["read", "write", "none"]
 
 
 class SpaceInfo(Struct, frozen=True, kw_only=True):

@@ -18,13 +18,12 @@ from crux.blocks.spaces.records import (
     Exposure,
     Link,
     Name,
-    Note,
     NoteExplanation,
     Reader,
     Who,
     note_in,
 )
-from crux.blocks.spaces.visit import Held, Visit, users_of
+from crux.blocks.spaces.visit import Held, Visit
 from crux.twins import threaded
 
 _RANKED = 100  # how far down a search `explain` looks
@@ -42,7 +41,7 @@ class Relations(InSpace):
             )
         key, value = (
             _end(source, relation, target),
-            {"relation": relation, "users": users_of(self.principal)},
+            {"relation": relation, "users": self.principal.users},
         )
         visit.at(own.audience, LINKS).set_many(
             {key: value, ledger.other_end(key): value}, ttl=_shorter(visit, own, other)
@@ -89,7 +88,7 @@ class Relations(InSpace):
         return found
 
     @operation("mutation", "feedback")
-    def feedback(self, id: Name, useful: bool = True) -> Note:
+    def feedback(self, id: Name, useful: bool = True) -> None:
         """Say that a note was used and helped, or did not. Each caller has one vote on its rank."""
         held = (visit := self._visit()).need(id)
         visit.check_active()
@@ -99,8 +98,7 @@ class Relations(InSpace):
             counts["useful" if before else "useless"] -= 1
         counts["useful" if useful else "useless"] += 1
         ledger.reinforce(visit, [held] if useful else [])
-        doc = visit.at(held.audience).patch(id, counts)
-        return note_in(doc, visit.strength(doc) or 0)
+        visit.at(held.audience).patch(id, counts)
 
     @operation("query", "read")
     def explain(self, id: Name, query: str | None = None) -> NoteExplanation | None:
@@ -153,7 +151,7 @@ def count_use(visit: Visit, held: Held, contexts: int = 0, uses: int = 0, **vote
     new = msgspec.structs.replace(
         old, contexts=old.contexts + contexts, uses=old.uses + uses, **vote
     )
-    value = msgspec.to_builtins(new) | {"users": users_of(who)}
+    value = msgspec.to_builtins(new) | {"users": who.users}
     usage.set(key, value, ttl=ledger.life_after_use(visit, held.doc))
     return old
 

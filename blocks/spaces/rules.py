@@ -9,9 +9,11 @@ from msgspec import Meta, Struct
 
 from crux import Conflict, CruxStore, Doc, NotFound, PermissionDenied
 from crux.blocks.ids import digest
+from crux.blocks.spaces.feed import emit
+from crux.blocks.spaces.layout import SPACES
 from crux.blocks.spaces.operations import Caller, Part, operation
 from crux.blocks.spaces.records import Name, Text
-from crux.blocks.spaces.visit import SPACES, Visit, emit
+from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.search import terms
 from crux.twins import threaded
@@ -53,7 +55,7 @@ class Rules(Part):
         docs = self._store.scan(filter={"state": state}, order_by="$created_at")
         return [_rule(doc, self._caller) for doc in docs]
 
-    @operation("action", "admin")
+    @operation("action", "admin", "read")
     def consolidate(self, min_spaces: Annotated[int, Meta(ge=2)] = 2) -> builtins.list[Rule]:
         """Propose each note that recurs in so many spaces, of those that a whole space sees."""
         self.principal.need_all_spaces()
@@ -71,7 +73,7 @@ class Rules(Part):
 
         return self._caller.root.mutate(propose)
 
-    @operation("mutation", "admin")
+    @operation("mutation", "admin", "read")
     def approve(self, id: Name, *, floor: bool = False, content: Text | None = None) -> Rule:
         """Put a proposal in force, in other words if need be; or change a rule that is."""
         old = self._get(id).value
@@ -85,7 +87,7 @@ class Rules(Part):
         said = {"id": _id_of(content), "content": content, "facet": facet, "floor": floor}
         return self._enact(said | {"sources": [], "worded_by": None})
 
-    @operation("mutation", "admin")
+    @operation("mutation", "admin", "read")
     def reject(self, id: Name) -> Rule:
         """Turn a proposal down, or repeal a rule. It is not proposed again."""
         if (old := self._get(id).value)["state"] == "rejected":
@@ -128,8 +130,10 @@ class Rules(Part):
         return _rule(self._store.set(id, value), self._caller)
 
     def _enact(self, value: dict[str, Any]) -> Rule:
-        emit(self._caller, "rule.approved", rule=value["id"])
-        doc = self._store.set(value["id"], value | {"state": "approved"}, text=value["content"])
+        value = value | {"state": "approved"}
+        if (doc := self._store.get(value["id"])) is None or doc.value != value:
+            emit(self._caller, "rule.approved", rule=value["id"])
+            doc = self._store.set(value["id"], value, text=value["content"])
         return _rule(doc, self._caller)
 
     alist = threaded(list)

@@ -57,7 +57,9 @@ class Sessions(InSpace):
         Episodes(blocks, model=model).summarize(conversation, if_due=True)
         if visit.info.kind != "session":  # a fact would outlive its conversation
             offer(Facts(blocks, model=model, ttl=visit.info.ttl), taken)
-        return Remembered(notes, taken.facts, taken.errors)
+        # An outcome may show a fact that was there before.
+        facts = taken.facts if "read" in self.principal.permissions else []
+        return Remembered(notes, facts, taken.errors)
 
     @operation("query", "read")
     def turns(self, conversation: Name = DEFAULT, *, limit: int = 20) -> list[Episode]:
@@ -67,7 +69,7 @@ class Sessions(InSpace):
         found = [turn for episodes in blocks for turn in episodes.recent(conversation, limit=limit)]
         return sorted(found, key=lambda turn: turn.at)[-checks.whole(limit, "limit") :]
 
-    @operation("mutation", "write")
+    @operation("mutation", "write", "read")
     def pin(self, id: Name, pinned: bool = True) -> Note:
         """A pinned note has no TTL, does not fade, and outlives its conversation."""
         visit, (doc, audience) = self._changing(id)

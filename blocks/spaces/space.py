@@ -18,12 +18,12 @@ from crux.blocks.spaces.audiences import NARROWEST_FIRST, Visibility
 from crux.blocks.spaces.briefing import Briefed, Offer
 from crux.blocks.spaces.chains import Chains
 from crux.blocks.spaces.evolution import Evolution
+from crux.blocks.spaces.layout import SPACE
 from crux.blocks.spaces.ledger import STORE
 from crux.blocks.spaces.notes import Notes
 from crux.blocks.spaces.records import Note
 from crux.blocks.spaces.relations import Relations
 from crux.blocks.spaces.sessions import DEFAULT, Sessions
-from crux.blocks.spaces.visit import SPACE
 from crux.blocks.tasks.tasks import Tasks
 from crux.blocks.tools import Tool
 from crux.blocks.workspace import Workspace

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
@@ -18,13 +19,15 @@ from crux.blocks.spaces.directory import Knowledge, Participants, Records, Users
 from crux.blocks.spaces.erasure import Erasure
 from crux.blocks.spaces.events import Events
 from crux.blocks.spaces.finding import Match
+from crux.blocks.spaces.layout import ATTACHED, SPACES
 from crux.blocks.spaces.messages import Messages
 from crux.blocks.spaces.operations import Caller, operation
 from crux.blocks.spaces.principal import ANY, Principal
 from crux.blocks.spaces.records import Label, Limit, Name, Note, SpaceInfo
 from crux.blocks.spaces.rules import RULES, Rules
 from crux.blocks.spaces.space import Space
-from crux.blocks.spaces.visit import ATTACHED, SPACES, Visit, checked_name
+from crux.blocks.spaces.visit import Visit, checked_name
+from crux.blocks.spaces.webhooks import Webhooks
 from crux.blocks.tools import Few, Tool, tool
 from crux.errors import shown
 from crux.twins import threaded
@@ -40,6 +43,11 @@ class Found(Struct, frozen=True):
     content: str
     score: float
     note: Note | None = None
+
+    @property
+    def text(self) -> str:
+        """How a model is told it."""
+        return self.note.text if self.note else self.content
 
 
 class Spaces(Messages, Events, Briefed):
@@ -75,6 +83,13 @@ class Spaces(Messages, Events, Briefed):
             caller = Caller(store, principal.checked(), models.checked(model))
         super().__init__(caller)
 
+    @classmethod
+    def for_key(cls, store: CruxStore, principal: Principal, model: models.Model | None) -> Self:
+        """On a server, for a space key: it may not do what is for whoever runs the store."""
+        spaces = cls(store, principal, model=model)
+        spaces._caller = replace(spaces._caller, keyed=True)
+        return spaces
+
     def __repr__(self) -> str:
         return f"<Spaces for {self.principal!r}>"
 
@@ -107,6 +122,10 @@ class Spaces(Messages, Events, Briefed):
     def values(self) -> Values:
         return Values(self._caller)
 
+    @property
+    def webhooks(self) -> Webhooks:
+        return Webhooks(self._caller)
+
     @operation("query", "read")
     def list(
         self, *, label: Label | None = None, limit: Limit | None = None, cursor: str | None = None
@@ -131,7 +150,7 @@ class Spaces(Messages, Events, Briefed):
         finding.reinforce(self._caller, matches)
         return builtins.list(map(_found, matches))
 
-    @operation("action", None)
+    @operation("action")
     def erase_user(self, user: Name, *, dry_run: bool = False) -> Erasure:
         """Erase all that a user said or had made for them, in every space of the tenant."""
         return erasure.erase_user(self._caller, user, dry_run=dry_run)
@@ -149,7 +168,7 @@ class Spaces(Messages, Events, Briefed):
         def search_everywhere(query: str, limit: Few = 10) -> list[dict[str, Any]]:
             """Search all your memory spaces, the reference documents and the rules."""
             found = self.search(query, limit=limit)
-            return [{each.source: each.label, "content": each.content} for each in found]
+            return [{each.source: each.label, "content": each.text} for each in found]
 
         def read_inbox(cursor: str | None = None) -> dict[str, Any]:
             """Read the messages that other agents have sent you. Pass the cursor back for more."""
@@ -207,7 +226,7 @@ class Spaces(Messages, Events, Briefed):
 def _found(match: Match) -> Found:
     hit = match.hit
     if match.visit:
-        return Found("space", match.visit.name, (note := match.note).text, match.score, note)
+        return Found("space", match.visit.name, (note := match.note).content, match.score, note)
     if hit.namespace == (RULES,):
         return Found("rule", hit.key, hit.value["content"], match.score)
     passage = Passage(hit.key, **hit.value, score=match.score)

@@ -1,4 +1,4 @@
-"""A principal in a space: what it may see and do there. Every rule of access is here."""
+"""A principal in a space: what it may see and do there."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,19 +9,15 @@ import msgspec
 
 from crux import Conflict, CruxStore, Doc, InvalidInput, LimitExceeded, NotFound, PermissionDenied
 from crux.blocks import checks
-from crux.blocks.ids import digest, new_id
 from crux.blocks.memory.decay import Decay
 from crux.blocks.spaces import audiences
 from crux.blocks.spaces.audiences import EVERYONE, Audience, Visibility
+from crux.blocks.spaces.feed import emit
+from crux.blocks.spaces.layout import ATTACHED, SIZES, SPACE, SPACES
 from crux.blocks.spaces.operations import Caller
-from crux.blocks.spaces.principal import ANY, Principal
-from crux.blocks.spaces.records import Mode, SpaceInfo
+from crux.blocks.spaces.principal import ANY, HOME
+from crux.blocks.spaces.records import SpaceInfo
 from crux.errors import shown
-
-SPACES, SPACE, EVENTS, ATTACHED, SIZES = "spaces", "space", "events", "attached", "sizes"
-HOME = "@"  # starts the name of an agent's own space
-
-EVENT_SECONDS = 7 * 86_400
 
 
 class Held(NamedTuple):
@@ -37,32 +33,6 @@ def checked_name(name: object) -> str:
     return str(name)
 
 
-def access(principal: Principal, name: str, record: dict[str, Any] | None) -> Mode:
-    attached = record["participants"].get(principal.agent) if record else None
-    if name.startswith(HOME):
-        own = name[1:] == principal.agent or (principal.is_operator and principal.lists(name))
-        return attached or "write" if own else "none"
-    if principal.lists(name):
-        return attached or "write"
-    return "none" if principal.spaces else attached or "none"
-
-
-def emit(caller: Caller, type: str, audience: Audience = EVERYONE, **details: Any) -> None:
-    """Add to the change feed, for an audience. An event names things, and holds no content."""
-    who = caller.principal
-    value = {"type": type, "user": who.user, "agent": who.agent, "users": users_of(who), **details}
-    caller.tenant.namespace(EVENTS, feed_of(audience)).set(new_id(), value, ttl=EVENT_SECONDS)
-
-
-def feed_of(audience: Audience) -> str:
-    """A digest, so that the store's log of the feed names nobody."""
-    return digest(audience)
-
-
-def users_of(principal: Principal) -> list[str]:
-    return [principal.user] if principal.user else []
-
-
 class Visit:
     """A space that the principal may not see looks just like one that does not exist."""
 
@@ -70,7 +40,7 @@ class Visit:
         self.caller, self.principal, self.name = caller, caller.principal, name
         doc = caller.tenant.namespace(SPACES).get(name) if isinstance(stored, bool) else stored
         self._stored: dict[str, Any] | None = doc.value if doc else None
-        self.mode = access(self.principal, name, self._stored)
+        self.mode = self.principal.access(name, self._stored)
         self.deleting = doc is not None and doc.value["state"] == "deleting"
         self.record = None if self.mode == "none" or self.deleting else self._stored
         who = self.principal

@@ -22,7 +22,7 @@ from crux.store import CruxStore, session_of
 from crux.transports.app import App
 from crux.transports.keys import Keyring
 from crux.transports.protocol.messages import encode
-from crux.transports.server import http, openapi
+from crux.transports.server import http, openapi, spaces
 from crux.transports.server.blobs import BlobRoutes
 from crux.transports.server.broadcaster import Broadcaster
 from crux.transports.server.connection import Connection, Shared
@@ -131,7 +131,8 @@ class Server:
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
         self._stopping = False
         try:
-            yield
+            async with spaces.upkeep(CruxStore(self._store)):
+                yield
         finally:
             await self.drain()
             if shared := self._shared:

@@ -1,20 +1,29 @@
-"""The operations of Spaces as named functions, for space keys."""
+"""What a server does for Spaces: it offers the operations as functions, and does the upkeep."""
 
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from crux.blocks.spaces import erasure
 from crux.blocks.spaces.directory import Knowledge, Participants, Records, Users, Values
 from crux.blocks.spaces.operations import Operation, Part, operations_of
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.rules import Rules
+from crux.blocks.spaces.sender import WebhookSender
 from crux.blocks.spaces.space import Space
 from crux.blocks.spaces.spaces import Spaces
-from crux.errors import InvalidInput
+from crux.blocks.spaces.webhooks import Webhooks
+from crux.errors import CruxError, InvalidInput
+from crux.store import CruxStore
 from crux.transports.app import Context, Kind
 
-_PARTS: list[type[Part]] = [Space, Spaces, Rules, Knowledge, Users, Participants, Records, Values]
+_PARTS: list[type[Part]] = [Space, Spaces, Rules, Webhooks]
+_PARTS += [Knowledge, Users, Participants, Records, Values]
 
 
 class SpaceFunction:
@@ -56,6 +65,24 @@ class SpaceFunction:
 def functions() -> dict[str, SpaceFunction]:
     found = ((part, *named) for part in _PARTS for named in operations_of(part).items())
     return {name: SpaceFunction(name, part, operation) for part, name, operation in found}
+
+
+@asynccontextmanager
+async def upkeep(store: CruxStore) -> AsyncIterator[None]:
+    """A running server sends webhooks, and finishes the erasures that a crash cut short."""
+    resuming = asyncio.create_task(asyncio.to_thread(_resume, store))
+    sender = WebhookSender(store).__enter__()
+    try:
+        yield
+    finally:
+        await asyncio.gather(resuming, asyncio.to_thread(sender.__exit__))
+
+
+def _resume(store: CruxStore) -> None:
+    try:
+        erasure.resume(store)
+    except CruxError as error:
+        logging.getLogger("crux.server").error("an erasure is still unfinished: %s", error)
 
 
 def _claimed(principal: dict[str, Any] | None, ctx: Context) -> Principal | None:

@@ -1,0 +1,168 @@
+"""After an erasure the words are in no result and no file, and everyone else's are whole."""
+
+import json
+import re
+
+import pytest
+
+import crux
+from crux.blocks import Episodes, Facts, Principal, Reflections, SemanticCache, Spaces
+from crux.testing import WordEmbedder
+from tests.spaces.conftest import said
+from tests.store.test_erase import MARKER, traces  # noqa: F401
+
+USER = "userplughxyzzy"
+
+
+def model(messages):
+    """It repeats the marker wherever it has been told it."""
+    word = MARKER if MARKER in str(messages) else "nothing"
+    if "JSON" not in str(messages):
+        return f"They spoke of {word}."
+    found = [
+        {"content": f"Likes {word}", "sources": re.findall(r"\d+", messages[-1]["content"])[:1]}
+    ]
+    return json.dumps({"facts": found, "reflections": found})
+
+
+def scatter(world, name="s"):
+    """Put the user's words in every kind of place, among someone else's."""
+    admin, own, lee = world(), world(USER, "bot"), world("lee", "bot")
+    space, words = own[name], f"{MARKER} is my word"
+    admin[name].register(retention="supersede", owner=USER)
+    kept = lee[name].add("Lee stays", visibility="space")
+    lee[name].remember("Lee said this", conversation="open", visibility="space")
+    for visibility in "private", "user", "space":
+        note = space.add(words, title=MARKER, tags=[MARKER], visibility=visibility)
+        space.update(note.id, "harmless now")
+        space.forget(space.add(words, visibility=visibility).id)
+        long = [f"{words} number {n}. " * 30 for n in range(12)]
+        space.remember(long, conversation="open", visibility=visibility)
+    space.share(space.add(words).id, visibility="space")
+    space.link(kept.id, MARKER, note.id)
+    space.feedback(kept.id)
+    space.context("Lee")
+    space.delegate("other", words, [note.id], visibility="space")
+    for blocks in space.store(), space.store("space"):
+        fact = Facts(blocks).add(words, subject=USER, predicate="word")
+        Facts(blocks).add("Another word", subject=USER, predicate="word")
+        Facts(blocks, model=model, review=True).extract(words, subject=USER)
+        Reflections(blocks).add(f"Fond of {MARKER}", sources=[fact.id])
+        SemanticCache(blocks).put(f"What is {MARKER}?", MARKER, user=USER)
+    space.workspace().write("/workspace/big.bin", MARKER.encode() * 50_000)
+    space.blackboard().patch(word=MARKER)
+    space.tasks().add(words)
+    world.store.flush()
+    assert Episodes(space.store("space")).conversation("open").summary
+
+
+def scatter_beyond_the_space(world):
+    admin, own = world(), world(USER, "bot")
+    own.users.get_or_create(data={"word": MARKER})
+    own.send("helper", f"Tell {MARKER}")
+    own.records.add("consent", MARKER, user=USER)
+    own.values.set("favourite", MARKER, user=USER)
+    admin["e"].register(kind="evolution")
+    own["e"].propose(MARKER, visibility="space")
+    for name in "xy":
+        own[name].add(f"Always say {MARKER}", visibility="space")
+    for rule in admin.rules.consolidate():
+        admin.rules.approve(rule.id)
+
+
+def test_a_user_is_in_no_result_and_no_file(open_world, way, traces):  # noqa: F811
+    world = open_world(way, model, embed=WordEmbedder())
+    scatter(world), scatter_beyond_the_space(world)
+    world("lee")["s"].blackboard("space").patch(topic="tides")
+    for key in crux.Keys(world.store).list():
+        crux.Keys(world.store).revoke(key.id)  # a key names its user
+    admin = world()
+    planned = admin.erase_user(USER, dry_run=True)
+    assert planned.dry_run and traces()
+    done = admin.erase_user(USER)
+    assert done.counts == planned.counts
+    assert {"notes", "history", "messages", "facts", "episodes", "profile"} < done.counts.keys()
+    assert "the blackboard 'default', shared in the space 's'" in done.beyond
+    assert traces() == traces(USER) == []
+    lee = world("lee", "bot")["s"]
+    assert said(lee.list()) == ["Lee stays", "Lee said this"]
+    assert said(lee.turns("open")) == ["Lee said this"]
+    assert admin.erase_user(USER).total == 0
+
+
+def test_a_space_is_in_no_file(open_world, way, traces):  # noqa: F811
+    world = open_world(way, model, embed=WordEmbedder())
+    scatter(world)
+    space, other = world()["s"], world()["other"]
+    other.add("whole")
+    with pytest.raises(crux.Conflict, match="cascade"):
+        space.delete("tidy")
+    planned = space.delete("tidy", dry_run=True)
+    assert traces() and space.delete("tidy", cascade=True).counts == planned.counts
+    assert traces() == []
+    assert (space.info(), said(other.list()), other.delegations()) == (None, ["whole"], [])
+    space.add("afresh")
+    assert said(world(USER, "bot")["s"].list()) == ["afresh"]
+
+
+def test_who_may_erase(world):
+    world("kim")["s"].add("hers"), world("kim", tenant="other")["s"].add("another tenant's")
+    for spaces in world("lee", permissions=["read", "write"]), world(spaces=["s"]):
+        with pytest.raises(crux.PermissionDenied):
+            spaces.erase_user("kim")
+    assert world("kim", permissions=["write"]).erase_user("kim").counts["notes"] == 1
+    assert said(world("kim", tenant="other")["s"].list()) == ["another tenant's"]
+
+
+def test_a_rule_goes_on_in_anothers_words(world):
+    world("kim")["a"].add("Use UTC!", visibility="space")
+    world("lee")["b"].add("use utc", visibility="space")
+    admin = world()
+    admin.rules.approve(admin.rules.consolidate()[0].id)
+    admin.erase_user("kim")
+    assert said(admin.rules.list()) == ["use utc"]
+
+
+CRASH = """
+    from crux.blocks import Principal, Spaces
+    from crux.session import Root
+
+    steps, store = int(args[0]), crux.open(path)
+
+    def counted(method):
+        def call(*given, **named):
+            global steps
+            result = method(*given, **named)
+            if (steps := steps - 1) == 0:
+                os._exit(0)
+            return result
+        return call
+
+    for name in "mutate", "erase":
+        setattr(crux.CruxStore, name, counted(getattr(crux.CruxStore, name)))
+    spaces = Spaces(store, Principal("acme"))
+    spaces.erase_user(args[1]) if args[1] else spaces["s"].delete("tidy", cascade=True)
+    say("finished")
+"""
+
+
+@pytest.mark.parametrize(
+    ("user", "steps"), [*((USER, n) for n in (1, 4, 9, 20, 24)), *(("", n) for n in (1, 2, 4))]
+)
+def test_a_crash_halfway_is_finished_by_the_next_server(open_world, spawn, traces, user, steps):  # noqa: F811
+    world = open_world(model=model)
+    scatter(world)
+    assert spawn(CRASH, steps, user).finish() == []
+    world.running.stop()
+    assert traces() == [] and world().resume_erasures() == 0
+    assert said(world()["s"].list()) == (["Lee stays", "Lee said this"] if user else [])
+
+
+def test_a_space_made_again_outlives_the_end_of_an_old_deletion(path, spawn):
+    with crux.open(path) as store:
+        spaces = Spaces(store, Principal("acme"))
+        spaces["s"].add("old")
+        assert spawn(CRASH, 4, "").finish() == []
+        spaces["s"].add("new")
+        assert spaces.resume_erasures() == 1
+        assert said(spaces["s"].list()) == ["new"]
