@@ -1,15 +1,19 @@
 """Installs Crux as a user would, away from the checkout, and runs the demo."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+CRUX = Path(sys.executable).with_name("crux")
 SHIPPED = ["crux", "blocks", "transports", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
 
 
@@ -54,5 +58,22 @@ def test_the_demo_runs_from_an_install(tmp_path, package):
     assert found.startswith(str(packages))
     assert (packages / "crux/py.typed").exists()
     story = run(home / "bin/crux", "demo", cwd=tmp_path)
-    assert "worker-3 is gone" in story
-    assert story.count("finished") == 6
+    assert re.search(r"read week-2.txt +the lease of reader-. ran out", story)
+    assert story.count("kept 1 of 3 lines") == 4
+    assert "found all 4 in their sources" in story
+    assert re.findall(r"^- .*xygen.* \(/sources/week-(.)\.txt\)$", story, re.M) == list("1234")
+    assert "\x1b" not in story
+
+
+def test_the_demo_draws_on_a_terminal_and_leaves_nothing_behind(tmp_path):
+    screen, terminal = os.openpty()
+    env = {**os.environ, "TMPDIR": str(tmp_path), "TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
+    with subprocess.Popen([CRUX, "demo"], stdout=terminal, stderr=terminal, env=env) as demo:
+        os.close(terminal)
+        drawn = b""
+        with suppress(OSError), open(screen, "rb", buffering=0) as output:
+            while part := output.read(65536):  # it ends once the agents have let go of it too
+                drawn += part
+    assert demo.returncode == 0
+    assert re.search(rb"/outputs/report.md.*final", drawn) and b"12 lines read" in drawn
+    assert list(tmp_path.iterdir()) == []
