@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from itertools import pairwise
 
 from crux.blobs.requests import CHUNK, PutBlob, ReadBlob, check_sizes, checked_blob
-from crux.blobs.sources import Source, pieces
+from crux.blobs.sources import Source, pieces, uploading
 from crux.documents import Blob
 from crux.errors import InvalidInput
 from crux.handle import Guard
@@ -47,7 +47,7 @@ class Blobs:
         for read in self._reads(blob, start, length):
             yield _whole(read, await self._session.home.aanswer(self._namespace, read))
 
-    aput = threaded(put)
+    aput = uploading(put)
     aread = threaded(read)
 
     def _reads(self, blob: Blob, start: int, length: int | None) -> Iterator[ReadBlob]:
