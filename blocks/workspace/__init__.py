@@ -3,9 +3,9 @@
 from crux.blocks.workspace.mounts import Mount
 from crux.blocks.workspace.results import (
     Difference,
+    Entries,
     File,
     Lines,
-    Listing,
     Match,
     Matches,
     Snapshot,
@@ -16,9 +16,9 @@ from crux.blocks.workspace.workspace import Workspace
 
 __all__ = [
     "Difference",
+    "Entries",
     "File",
     "Lines",
-    "Listing",
     "Match",
     "Matches",
     "Mount",

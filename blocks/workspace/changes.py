@@ -20,8 +20,8 @@ Writes = list[Set | Touch | Delete]
 
 
 class Rules(Struct, frozen=True):
-    history: int
-    keep_deleted: float
+    history: int | None  # None leaves it, and `keep_deleted`, as each file has it
+    keep_deleted: float | None
     max_files: int | None
     max_bytes: int | None
     author: str | None
@@ -93,13 +93,14 @@ class Changes:
     def put(self, record: Record, action: Action, parent: int | None = None) -> None:
         """`parent` is where an undo will lead, if not to the version that this replaces."""
         old, last = self.current(record.path), self.latest(record.path)
-        if old and old.final and action not in ("finalize", "reopen", "touch"):
+        if old and old.final and action not in ("finalize", "reopen"):
             raise Conflict(f"{record.path} is final; reopen it to change it")
         if old and parent is None and _is_same(old, record):
             return
         number = last.version if last else 0
+        history = self._rules.history or (last or record).history
         # An undo drops no version, or it would use up the history that it walks back through.
-        wanted = 1 if action == "undo" else number + 2 - self._rules.history
+        wanted = 1 if action == "undo" else number + 2 - history
         self._staged[record.path] = replace(
             record,
             version=number + 1,
@@ -107,8 +108,16 @@ class Changes:
             author=self._rules.author,
             parent=number if parent is None else parent,
             oldest=max(last.oldest if last else 1, wanted),
+            history=history,
+            keep_deleted=self._rules.keep_deleted or (last or record).keep_deleted,
             epoch=self._snapshots.epoch,
         )
+
+    def touch(self, path: str, ttl: Ttl | None) -> None:
+        """It makes no version, or renewals would push the content out of the history."""
+        old, expires = self.existing(path), self.deadline(ttl)
+        if expires != old.expires:
+            self._staged[path] = replace(old, expires=expires, epoch=self._snapshots.epoch)
 
     def remove(self, path: str, action: Action, parent: int | None = None) -> None:
         old = self.current(path)
@@ -200,11 +209,13 @@ class Changes:
             return writes
         deadline = new.expires
         if new.deleted:
-            deadline = min(filter(None, [deadline, self.deadline(self._rules.keep_deleted)]))
+            deadline = min(filter(None, [deadline, self.deadline(new.keep_deleted)]))
         ttl = self._ttl(deadline)
         # All of a file's documents go at one moment, so that no older version ever shows through.
         if ttl or (last and (last.expires or last.deleted)):
-            writes += [Touch(version_key(path, n), ttl) for n in held if n >= keep_from]
+            writes += [
+                Touch(version_key(path, n), ttl) for n in held if keep_from <= n < new.version
+            ]
         return [
             *writes,
             Set(version_key(path, new.version), new.whole(), ttl, blobs=new.content.blobs),

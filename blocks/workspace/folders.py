@@ -1,4 +1,4 @@
-"""Listing and globbing. A folder exists for as long as there is a file below it."""
+"""Entries and globbing. A folder exists for as long as there is a file below it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ from crux import CruxStore, Doc, InvalidInput, LimitExceeded, limits
 from crux.blocks.workspace import records
 from crux.blocks.workspace.mounts import ROOT, Mounts, parent_of
 from crux.blocks.workspace.records import ONLY_FILES, all_below, entries_of, head_key, is_folder
-from crux.blocks.workspace.results import Listing
+from crux.blocks.workspace.results import Entries
 from crux.errors import shown
 
 _BRACES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
@@ -43,14 +43,14 @@ def files_below(store: CruxStore, folder: str) -> Iterator[Doc]:
 
 def listing(
     store: CruxStore, mounts: Mounts, folder: str, deep: bool, limit: int, cursor: str | None
-) -> Listing:
+) -> Entries:
     places = mounts.under(folder)
     # A cursor is the place that it has reached, and the store's cursor within that.
     place, _, inner = cursor.partition("\\") if isinstance(cursor, str) else (places[0], "", "")
     if place not in places or not isinstance(cursor, str | None):
         raise InvalidInput(f"{shown(cursor)} is not a cursor of this listing")
     if folder == ROOT and not deep:
-        return Listing([], places, None)
+        return Entries([], places, None)
     places, after, found = places[places.index(place) :], inner or None, list[Doc]()
     while places and len(found) < limit:
         page = store.list(
@@ -64,7 +64,7 @@ def listing(
             del places[0]
     if not found and (doc := store.get(head_key(folder))) and not is_folder(doc):
         raise InvalidInput(f"{folder} is a file, not a folder")
-    return Listing(
+    return Entries(
         [records.file_in(doc) for doc in found if not is_folder(doc)],
         [doc.value["path"] for doc in found if is_folder(doc)],
         f"{places[0]}\\{after or ''}" if places else None,

@@ -24,6 +24,8 @@ class Search:
             raise InvalidInput(f"a pattern is a string with something in it, not {shown(pattern)}")
         if len(pattern) > limits.PATTERN_CHARACTERS:
             raise LimitExceeded(f"a pattern has at most {limits.PATTERN_CHARACTERS:,} characters")
+        if "\n" in pattern:
+            raise InvalidInput(f"{shown(pattern)} holds a newline, and a search goes line by line")
         content.encoded(pattern)
         source = "(?i)" * ignore_case + (re.escape(pattern) if literal else pattern)
         try:  # Rust's regex crate, which pydantic carries

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -64,12 +65,14 @@ class Mounts:
     def file(self, path: PathLike) -> str:
         if (found := self.resolve(path)).count("/") == 1:
             raise InvalidInput(f"{found} is a folder; name a file in a mount")
+        if names_folder(path):
+            raise InvalidInput(f"{shown(path)} names a folder; add the name of the file")
         return found
 
-    def writable(self, path: PathLike, *, or_mount: bool = False) -> str:
+    def writable(self, path: PathLike, *, or_folder: bool = False) -> str:
         found = self.resolve(path)
-        if not (or_mount and found in self.by_path):
-            self.file(found)
+        if not or_folder or found == ROOT:
+            self.file(path)
         if (mount := self.of(found)) and mount.read_only:
             raise PermissionDenied(f"{found} is in {mount.path}, which is mounted read-only")
         return found
@@ -92,10 +95,15 @@ def segments(path: object) -> list[str]:
     if bad := _FORBIDDEN.search(text):
         raise InvalidInput(f"the path {shown(text)} holds {bad[0]!r}, which no path may")
     _check_length(text)
-    names = [name for name in text.split("/") if name not in ("", ".")]
+    composed = unicodedata.normalize("NFC", text)  # macOS gives é as e and an accent
+    names = [name for name in composed.split("/") if name not in ("", ".")]
     if ".." in names:
         raise InvalidInput(f"the path {shown(text)} holds '..'; give it from its mount down")
     return names
+
+
+def names_folder(path: PathLike) -> bool:
+    return os.fspath(path).endswith(("/", "/."))
 
 
 def _check_length(path: str) -> None:

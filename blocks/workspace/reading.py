@@ -14,9 +14,9 @@ from crux.blocks.workspace.mounts import ROOT, Mounts, PathLike, segments
 from crux.blocks.workspace.records import Record, head_key
 from crux.blocks.workspace.results import (
     Difference,
+    Entries,
     File,
     Lines,
-    Listing,
     Matches,
     Snapshot,
     Usage,
@@ -24,6 +24,8 @@ from crux.blocks.workspace.results import (
 )
 from crux.errors import shown
 from crux.twins import in_thread, threaded
+
+_OF_CONTENT = {"action": {"$nin": ["finalize", "reopen"]}}
 
 
 class Reading(Block[list[File]]):
@@ -42,7 +44,7 @@ class Reading(Block[list[File]]):
         recursive: bool = False,
         limit: int = 100,
         cursor: str | None = None,
-    ) -> Listing:
+    ) -> Entries:
         """A page of a folder's files and folders, or with `recursive` of all the files below it."""
         folder, deep = self._mounts.resolve(path), flag(recursive, "recursive")
         checks.whole(limit, "limit")
@@ -140,7 +142,8 @@ class Reading(Block[list[File]]):
     ) -> Matches:
         """The lines that match a regular expression, in a file or below a folder.
 
-        `glob` picks files by their path from there or, if it has no slash, by their name.
+        `glob` picks files by their path from there, or from their mount if `path` is the root.
+        If it has no slash, it picks them by their name.
         """
         place = self._mounts.resolve(path)
         search = Search(
@@ -150,15 +153,16 @@ class Reading(Block[list[File]]):
             limit=checks.whole(limit, "limit"),
         )
         names = segments("*" if glob is None else glob)
-        start = "" if str(glob).startswith(ROOT) else place.rstrip("/")
-        whole = "/".join(names if "/" in str(glob) else ["**", *names])
-        matches = folders.matcher(whole)
+        matches = folders.matcher("/".join(names if "/" in str(glob) else ["**", *names]))
+        depth = 0 if str(glob).startswith(ROOT) else place.count("/")  # the root's is a mount's
         if record := records.newest(self.store, place):
             return search.in_file(self.store, record)
         if place.count("/") > 1 and not self.store.get(head_key(place)):
             raise NotFound(f"there is no file or folder {place}")
         heads = (d for f in self._mounts.under(place) for d in folders.files_below(self.store, f))
-        return search.in_files(self.store, heads, lambda found: matches(found[len(start) + 1 :]))
+        return search.in_files(
+            self.store, heads, lambda found: matches(found.split("/", depth + 1)[-1])
+        )
 
     def history(self, path: PathLike) -> builtins.list[Version]:
         """The versions that are kept, the newest first. A deleted file has them too."""
@@ -179,7 +183,9 @@ class Reading(Block[list[File]]):
         def sides(tx: CruxStore) -> tuple[Record | None, Record | None]:
             if snapshot is not None:
                 return _find(tx, file, old, snapshot), _find(tx, file, new, None)
-            if not (docs := tx.list(records.versions_of(file), limit=1).docs):
+            versions = records.versions_of(file)
+            docs = tx.list(versions, filter=_OF_CONTENT, limit=1).docs
+            if not (docs := docs or tx.list(versions, limit=1).docs):
                 raise NotFound(f"there is no file {file}")
             after = records.record_in(docs[0]) if new is None else version_of(tx, file, new)
             number = after.version - 1 if old is None else old

@@ -49,6 +49,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     author: str | None = None
     parent: int = 0  # the version that an undo returns to; 0 is no file
     oldest: int = 1  # the first version that was still kept
+    history: int = 10  # how many versions are kept
+    keep_deleted: float = 7 * 86_400  # and for how many seconds after a deletion
     epoch: int = 0  # how many snapshots had ever been taken
     content: Content = Content()
 
@@ -87,7 +89,7 @@ def file_in(doc: Doc) -> File:
 
 def version_in(doc: Doc) -> Version:
     r = record_in(doc)
-    return Version(r.version, r.action, r.size, r.deleted, r.author, doc.updated_at)
+    return Version(r.version, r.action, r.size, r.deleted, r.author, doc.created_at)
 
 
 def is_folder(doc: Doc) -> bool:

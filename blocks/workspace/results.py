@@ -7,7 +7,7 @@ from msgspec import Struct
 
 Action: TypeAlias = Literal[
     "write", "append", "edit", "copy", "move", "delete", "undo", "revert", "restore",
-    "finalize", "reopen", "touch",
+    "finalize", "reopen",
 ]  # fmt: skip
 
 
@@ -27,7 +27,7 @@ class File(Struct, frozen=True):
     expires_at: datetime | None
 
 
-class Listing(Struct, frozen=True):
+class Entries(Struct, frozen=True):
     """Part of a folder. `cursor` leads to the next part, and is None at the end."""
 
     files: list[File]

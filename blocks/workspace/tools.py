@@ -131,7 +131,15 @@ def _writing(files: "Workspace") -> list[Tool]:
 
     def overwrite_file(path: str, content: str) -> str:
         """Replace all of a file's content, or create it."""
-        return summary(files.write(path, content))
+
+        def overwrite(joined: "Workspace") -> File:
+            if (old := joined.stat(path)) is None:
+                return joined.write(path, content)
+            ttl = old.expires_at - joined.store.now() if old.expires_at else None
+            kind, about = old.media_type, old.metadata
+            return joined.write(path, content, ttl=ttl, media_type=kind, metadata=about)
+
+        return summary(files.mutate(overwrite))
 
     def delete_file(path: str, recursive: bool = False) -> str:
         """Delete a file, or with `recursive` a folder and all that is in it."""

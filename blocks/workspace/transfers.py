@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from crux import Conflict, CruxStore, InvalidInput, NotFound
 from crux.blocks.workspace import folders, records, snapshots
 from crux.blocks.workspace.changes import Changes, Rules
-from crux.blocks.workspace.mounts import Mounts
+from crux.blocks.workspace.mounts import Mounts, PathLike
 from crux.blocks.workspace.results import File
 
 
@@ -17,14 +17,22 @@ def files_at(tx: CruxStore, path: str) -> list[str]:
 
 
 def transfer(
-    tx: CruxStore, mounts: Mounts, rules: Rules, ends: tuple[str, str], move: bool, overwrite: bool
+    tx: CruxStore,
+    mounts: Mounts,
+    rules: Rules,
+    given: tuple[PathLike, PathLike],
+    move: bool,
+    overwrite: bool,
 ) -> list[File]:
     """Copy or move. No blob is read or written: the new files hold the same ones."""
-    source, target = ends
+    source, target = ends = list(map(mounts.resolve, given))
     outer, inner = sorted(f"{end.rstrip('/')}/" for end in ends)
     if inner.startswith(outer):
         raise InvalidInput(f"{source} and {target} overlap; give the whole new path as the target")
     targets = {path: mounts.writable(target + path[len(source) :]) for path in files_at(tx, source)}
+    if source in targets:  # one file, so neither end may be written as a folder
+        for end in given:
+            mounts.file(end)
     changes = Changes(tx, rules, [*targets, *targets.values()])
     if not (found := changes.contents(targets)):
         raise NotFound(f"there is no file or folder {source}")

@@ -2,13 +2,12 @@
 
 import mimetypes
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
 
 from crux import Blob, CruxStore, InvalidInput, LimitExceeded, NotFound, limits
-from crux.blobs.sources import Source, pieces
+from crux.blobs.sources import Source, pieces, uploading
 from crux.blocks import checks
 from crux.blocks.context import STATE, Focus, Item, Section
 from crux.blocks.tools import Tool
@@ -18,7 +17,7 @@ from crux.blocks.workspace.content import Data
 from crux.blocks.workspace.mounts import Mount, Mounts, PathLike
 from crux.blocks.workspace.reading import Reading, flag, version_of
 from crux.blocks.workspace.records import Record
-from crux.blocks.workspace.results import Action, File, Snapshot
+from crux.blocks.workspace.results import File, Snapshot
 from crux.errors import shown
 from crux.namespaces import encode_name
 from crux.twins import threaded
@@ -32,7 +31,8 @@ class Workspace(Reading):
     """Files with versions. Every change is one transaction.
 
     A relative path starts in the first of `mounts`. `history` is how many versions of a file are
-    kept, and `keep_deleted` is for how long after it is deleted. `author` is stamped on changes.
+    kept, and `keep_deleted` is for how long after it is deleted. A file remembers both, and starts
+    with 10 and 7 days. `author` is stamped on changes.
     """
 
     kind = "workspace"
@@ -45,17 +45,17 @@ class Workspace(Reading):
         mounts: Sequence[str | Mount] = ("/workspace", "/outputs"),
         max_files: int | None = None,
         max_bytes: int | None = None,
-        history: int = 10,
-        keep_deleted: Ttl = timedelta(days=7),
+        history: int | None = None,
+        keep_deleted: Ttl | None = None,
         author: str | None = None,
     ) -> None:
         super().__init__(store, id=id)
-        if checks.whole(history, "history") > limits.FILE_VERSIONS:
+        if history is not None and checks.whole(history, "history") > limits.FILE_VERSIONS:
             raise LimitExceeded(f"history keeps at most {limits.FILE_VERSIONS} versions")
         self._mounts = Mounts(mounts)
         self._rules = Rules(
             history,
-            seconds(keep_deleted),
+            None if keep_deleted is None else seconds(keep_deleted),
             _count(max_files, "max_files"),
             _count(max_bytes, "max_bytes"),
             checks.optional_text(author, "author"),
@@ -149,7 +149,7 @@ class Workspace(Reading):
         if_version: int | None = None,
     ) -> int:
         """Delete a file or a folder, and count the files. With `purge` their history goes too."""
-        file = self._mounts.writable(path, or_mount=flag(recursive, "recursive"))
+        file = self._mounts.writable(path, or_folder=flag(recursive, "recursive"))
         how = recursive, flag(purge, "purge"), _count(if_version, "if_version")
         return self.store.mutate(lambda tx: transfers.delete(tx, self._rules, file, *how))
 
@@ -177,14 +177,15 @@ class Workspace(Reading):
 
     def finalize(self, path: PathLike) -> File:
         """Turn a draft into a final artifact, which cannot be changed until it is reopened."""
-        return self._amend(path, "finalize", lambda _: {"final": True})
+        return self._set_final(path, True)
 
     def reopen(self, path: PathLike) -> File:
-        return self._amend(path, "reopen", lambda _: {"final": False})
+        return self._set_final(path, False)
 
     def touch(self, path: PathLike, ttl: Ttl | None) -> File:
         """Count a new TTL from now, or with None keep the file for good."""
-        return self._amend(path, "touch", lambda changes: {"expires": changes.deadline(ttl)})
+        file = self._mounts.writable(path)
+        return self._change(file, lambda changes: changes.touch(file, ttl))[file]
 
     def snapshot(self, name: str) -> Snapshot:
         """Remember every file as it is now. It costs the same however many there are."""
@@ -198,6 +199,12 @@ class Workspace(Reading):
 
     def drop_snapshot(self, name: str) -> None:
         snapshots.drop(self.store, name)
+
+    def clear(self) -> int:
+        """Delete the whole workspace: every mount, with its history and the snapshots."""
+        for mount in self._mounts.by_path:
+            self._mounts.writable(mount, or_folder=True)
+        return super().clear()
 
     def mutate(self, function: Callable[[Self], R]) -> R:
         """Run `function(files)` as one transaction. It may run more than once."""
@@ -217,10 +224,10 @@ class Workspace(Reading):
     def all_tools(self) -> list[Tool]:
         return tools.of(self, list(self._mounts.by_path.values()))
 
-    awrite = threaded(write)
-    awrite_many = threaded(write_many)
-    aupload = threaded(upload)
-    aappend = threaded(append)
+    awrite = uploading(write)
+    awrite_many = uploading(write_many)
+    aupload = uploading(upload)
+    aappend = uploading(append)
     aedit = threaded(edit)
     acopy = threaded(copy)
     amove = threaded(move)
@@ -259,15 +266,15 @@ class Workspace(Reading):
         files = self.store.mutate(run)
         return [files[path] for path in given]
 
-    def _amend(
-        self, path: PathLike, action: Action, fields: Callable[[Changes], dict[str, Any]]
-    ) -> File:
+    def _set_final(self, path: PathLike, final: bool) -> File:
         file = self._mounts.writable(path)
 
         def change(changes: Changes) -> None:
-            old = changes.existing(file)
-            if (new := replace(old, **fields(changes))) != old:
-                changes.put(new, action, old.parent)  # an undo passes over it, to the content
+            if (old := changes.existing(file)).final != final:
+                # With the old parent, an undo passes over this version, to the content.
+                changes.put(
+                    replace(old, final=final), "finalize" if final else "reopen", old.parent
+                )
 
         return self._change(file, change)[file]
 
@@ -275,7 +282,7 @@ class Workspace(Reading):
         self, source: PathLike, target: PathLike, move: bool, overwrite: bool
     ) -> list[File]:
         mounts, rules = self._mounts, self._rules
-        how = (mounts.resolve(source), mounts.resolve(target)), move, flag(overwrite, "overwrite")
+        how = (source, target), move, flag(overwrite, "overwrite")
         return self.store.mutate(lambda tx: transfers.transfer(tx, mounts, rules, *how))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import PurePosixPath
 
@@ -233,3 +234,60 @@ def test_neighbours_share_nothing(store):
             other.write("a", blob)
         other.clear()
     assert kim.read_bytes("a") == b"\0secret"
+
+
+def test_a_path_that_ends_in_a_slash_never_becomes_a_file(local):
+    files = Workspace(local)
+    files.write("a", "1")
+    for call in files.move, files.copy, lambda _, to: files.write(to, "2"):
+        for target in "archive/", "archive/.":
+            with pytest.raises(crux.InvalidInput, match="names a folder"):
+                call("a", target)
+    files.write("d/b", "2")
+    files.move("d/", "e/")
+    assert texts(files) == {"a": "1", "e/b": "2"}
+    assert files.delete("e/", recursive=True) == 1
+
+
+def test_an_accent_is_the_same_composed_or_not(store):
+    files = Workspace(store)
+    files.write("cafe\u0301.txt", "1")
+    files.append("caf\u00e9.txt", "2")
+    assert texts(files) == {"caf\u00e9.txt": "12"}
+    assert len(files.glob("cafe\u0301*")) == 1
+
+
+def test_a_handle_with_a_read_only_mount_cannot_clear(store, drive):
+    Workspace(store).write("a", "1")
+    with pytest.raises(crux.PermissionDenied, match="read-only"):
+        drive(Workspace(store, mounts=["/outputs", Mount("/workspace", read_only=True)])).clear()
+    assert Workspace(store).read_text("a") == "1"
+    assert drive(Workspace(store)).clear() and Workspace(store).view() == []
+
+
+@pytest.mark.parametrize("method", ["awrite", "aappend", "aput"])
+def test_cancelling_an_upload_stops_its_source_and_writes_nothing(store, method):
+    files = Workspace(store)
+
+    async def main():
+        waiting, stopped = asyncio.Event(), asyncio.Event()
+
+        async def source():
+            yield BIG
+            waiting.set()
+            with suppress(asyncio.CancelledError):  # so that it seems to have come to its end
+                await asyncio.sleep(PATIENCE * 2)
+            stopped.set()
+
+        if method == "aput":
+            task = asyncio.create_task(store.blobs.aput(source()))
+        else:
+            task = asyncio.create_task(getattr(files, method)("a", source()))
+        await waiting.wait()
+        task.cancel()
+        await asyncio.wait_for(stopped.wait(), PATIENCE)
+
+    asyncio.run(main())  # which waits for the upload's thread
+    assert files.stat("a") is None
+    with pytest.raises(crux.NotFound):
+        store.blobs.read(crux.Blob(sha256(BIG).hexdigest(), len(BIG)))

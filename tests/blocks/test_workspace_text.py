@@ -183,3 +183,33 @@ def test_the_context_names_files_within_its_budget(files):
     context = files.context(max_tokens=100)
     assert context.tokens <= 100 and "only the first" in context.text
     assert "/outputs/&lt;memory>.md (12 bytes, version 1, final)" in context.text
+
+
+@pytest.mark.parametrize(
+    ("path", "glob"),
+    [
+        ("/", "src/*.py"),
+        ("/", "**/*.py"),
+        ("/", "/workspace/src/*.py"),
+        ("/workspace", "src/*.py"),
+        ("src", "./*.py"),
+        ("src", "/workspace/src/*.py"),
+    ],
+)
+def test_grep_picks_the_files_that_a_glob_would(files, path, glob):
+    files.write_many({"src/a.py": "hit", "src/a.md": "hit"})
+    assert [m.path for m in files.grep("hit", path, glob=glob).matches] == ["/workspace/src/a.py"]
+
+
+def test_a_pattern_of_two_lines_is_refused_and_not_just_missed(files):
+    files.write("a", "one\ntwo\n")
+    with pytest.raises(crux.InvalidInput, match="line by line"):
+        files.grep("one\ntwo", literal=True)
+
+
+def test_the_diff_of_a_final_file_is_its_last_change_of_content(files):
+    files.write("a", "1\n")
+    files.write("a", "2\n")
+    files.finalize("a")
+    assert files.diff("a").endswith("-1\n+2\n")
+    assert files.diff("a", 2, 3) == ""

@@ -130,3 +130,42 @@ def test_an_expired_file_is_gone_from_everywhere_without_a_sweep(store, clock):
     with pytest.raises(crux.NotFound):
         files.read_text("d/e/a", snapshot="then")
     assert files.write("d", "a file now").version == 1
+
+
+def test_renewing_a_ttl_uses_up_no_history(store, clock):
+    files = Workspace(store)
+    files.write("a", "1", ttl=10)
+    files.write("a", "2", ttl=10)
+    before = files.history("a")
+    files.snapshot("s")
+    for _ in range(12):
+        clock.advance(5)
+        assert files.touch("a", 10).version == 2
+    assert files.history("a") == before and files.usage().files == 1
+    files.undo("a")
+    assert files.read_text("a") == "1"
+    clock.advance(10)
+    assert (files.history("a"), files.usage().files) == ([], 0)
+
+
+def test_a_handle_with_default_options_shortens_no_files_history(store, clock):
+    careful, plain = Workspace(store, history=15, keep_deleted=30 * 86_400), Workspace(store)
+    for number in range(14):
+        careful.write("a", str(number))
+    plain.write("a", "plain")
+    plain.delete("a")
+    clock.advance(29 * 86_400)
+    assert len(plain.history("a")) == 15
+    Workspace(store, history=2).write("a", "brief")
+    assert len(plain.history("a")) == 2
+
+
+def test_a_models_overwrite_changes_only_the_content(store, clock):
+    files = Workspace(store)
+    old = files.write("a", "1", ttl=60, metadata={"from": "kim"}, media_type="text/x-note")
+    clock.advance(20)
+    [overwrite] = [tool for tool in files.tools(destroy=True) if tool.name == "overwrite_file"]
+    overwrite.call({"path": "a", "content": "2"})
+    new = files.stat("a")
+    assert (new.expires_at, new.metadata) == (old.expires_at, old.metadata)
+    assert (new.media_type, files.read_text("a")) == ("text/x-note", "2")
