@@ -105,7 +105,8 @@ def _backend(name: str, create: bool) -> Backend:
 def _own_bucket(name: str) -> Bucket:
     if name == ":memory:":
         return MemoryBucket()
-    return FolderBucket(f"{os.path.realpath(os.path.expanduser(name))}-blobs")  # as for `-wal`
+    file = os.path.realpath(os.path.expanduser(name))  # as for `-wal`
+    return FolderBucket(f"{file}-blobs", as_private_as=file)
 
 
 def _opener(scheme: str) -> Callable[..., CruxStore]:

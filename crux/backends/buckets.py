@@ -69,8 +69,9 @@ class FolderBucket:
     """Not obstore's LocalStore: that syncs neither file nor folder, can neither list nor delete
     the staging files that a crash leaves, and hangs in a forked child."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, as_private_as: str | None = None) -> None:
         self._folder = folder
+        self._model = as_private_as
         self._synced: set[str] = set()
 
     def __str__(self) -> str:
@@ -78,6 +79,9 @@ class FolderBucket:
 
     def create(self, name: str) -> Sink:
         path = self._path(name)
+        if self._model and not self._synced:
+            mode = os.stat(self._model).st_mode & 0o666
+            os.makedirs(self._folder, mode | (mode & 0o444) >> 2, exist_ok=True)
         os.makedirs(folder := os.path.dirname(path), exist_ok=True)
         # Also if it was there already: whoever made it may not have got this far.
         while folder.startswith(self._folder) and folder not in self._synced:

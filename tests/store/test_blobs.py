@@ -30,6 +30,13 @@ def test_a_blob_and_its_folders_are_synced_before_put_returns(open_store, path, 
     assert {each.stat().st_ino for each in (file, *file.parents[:4])} <= synced
 
 
+def test_a_private_stores_blobs_are_private_too(path):
+    path.touch(0o600)
+    with crux.open(path) as store:
+        store.blobs.put(b"x")
+    assert path.with_name("store.db-blobs").stat().st_mode & 0o777 == 0o700
+
+
 @on_disk
 def test_the_same_bytes_are_kept_once_in_a_namespace_and_never_shared(open_store, path):
     store = open_store()
