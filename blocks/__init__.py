@@ -2,7 +2,7 @@
 
 from crux.blocks.blackboard import Authorship, Blackboard
 from crux.blocks.block import Block
-from crux.blocks.cache import CacheEntry, CacheHit, CachePage, CacheStats, SemanticCache
+from crux.blocks.cache import CacheEntry, CacheHit, CacheStats, SemanticCache
 from crux.blocks.context import Context, Focus, Item, Section
 from crux.blocks.flows.flow import Flow
 from crux.blocks.flows.records import RunStatus, Signal, Step
@@ -41,7 +41,6 @@ __all__ = [
     "Block",
     "CacheEntry",
     "CacheHit",
-    "CachePage",
     "CacheStats",
     "Capture",
     "Claim",

@@ -3,7 +3,6 @@
 It lapses unless it is renewed, and a result is kept only while its claim stands.
 """
 
-import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from contextlib import suppress
 from crux import CruxError, CruxStore, Doc, UsageError, Watch
 from crux.blocks.cache import entries
 from crux.blocks.cache.scopes import Question
+from crux.blocks.ids import new_id
 
 
 class Claim:
@@ -21,7 +21,7 @@ class Claim:
         self.lease = lease
         self._store = store
         self._home = entries.of_user(store, question.scope.user)
-        self._token = secrets.token_hex(12)
+        self._token = new_id()
         self._key = entries.CLAIM + question.id + ("" if alone else f"/{self._token}")
         self._value = entries.labels(question, tags)
         self._value |= {"group": question.group, "token": self._token}

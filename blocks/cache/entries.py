@@ -12,14 +12,14 @@ Records have no TTL: one that is due stands for an entry that has expired and is
 out. That is how the size stays right without counting the entries.
 """
 
-import itertools
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crux import CruxStore, Delete, Doc, Patch, Set
-from crux.blocks.cache.results import CacheEntry, CachePage, CacheStats
+from crux.blocks.cache.results import CacheEntry, CacheStats
 from crux.blocks.cache.scopes import Question
+from crux.blocks.ids import new_id
+from crux.blocks.listings import Listing, listing
 
 ENTRY = "entry/"
 CLAIM = "claim/"
@@ -27,7 +27,6 @@ CHUNK = 500  # entries that one transaction removes
 
 _NEVER = 10**15 - 1
 _SPARE = 2  # expired records that each put takes away; more than it adds, so none pile up
-_turns = itertools.count()  # orders this process's uses within a millisecond
 
 
 def of_user(store: CruxStore, user: str | None) -> CruxStore:
@@ -66,7 +65,7 @@ def add(
     ledger.make_room(cap, now)
     if group:
         prompts(tx, user, group).set(id, {"prompt": question.prompt}, ttl=ttl, text=question.prompt)
-    value = {"prompt": question.prompt, "answer": answer, "token": secrets.token_hex(12)}
+    value = {"prompt": question.prompt, "answer": answer, "token": new_id()}
     # Without its claim, a compute that began earlier cannot overwrite this.
     entry, _ = home.write(
         [Set(ENTRY + id, value | labels(question, tags), ttl), Delete(CLAIM + id)]
@@ -108,14 +107,19 @@ def count_lookups(tx: CruxStore, outcomes: Mapping[str, int], hits: Mapping[str,
     tx.write(writes)
 
 
-def page(tx: CruxStore, user: str | None, limit: int, cursor: str | None) -> CachePage:
-    found = of_user(tx, user).list(ENTRY, limit=limit, cursor=cursor)
-    shown = []
-    for entry, record in zip(found.docs, tx.get_many(map(record_key, found.docs)), strict=True):
-        fields = [entry.value[name] for name in ("prompt", "answer", "model", "version", "tags")]
-        fields += [record.value["hits"] if record else 0, entry.updated_at, entry.expires_at]
-        shown.append(CacheEntry(*fields))
-    return CachePage(shown, found.cursor)
+def page(
+    tx: CruxStore, user: str | None, limit: int | None, cursor: str | None
+) -> Listing[CacheEntry]:
+    def convert(docs: list[Doc]) -> list[CacheEntry | None]:
+        return list(map(_shown, docs, tx.get_many(map(record_key, docs))))
+
+    return listing(of_user(tx, user), convert, limit, cursor, prefix=ENTRY)
+
+
+def _shown(entry: Doc, record: Doc | None) -> CacheEntry:
+    fields = [entry.value[name] for name in ("prompt", "answer", "model", "version", "tags")]
+    fields += [record.value["hits"] if record else 0, entry.updated_at, entry.expires_at]
+    return CacheEntry(*fields)
 
 
 def stats(tx: CruxStore) -> tuple[CacheStats, bool]:
@@ -180,7 +184,7 @@ def _is_due(record: Doc, now: int) -> bool:
 
 
 def _used_key(now: int) -> str:
-    return f"used/{now:015}/{next(_turns):012}/{secrets.token_hex(6)}"
+    return f"used/{now:015}/{new_id()}"
 
 
 def _now(tx: CruxStore) -> int:

@@ -28,13 +28,6 @@ class CacheEntry(Struct, frozen=True):
     expires_at: datetime | None
 
 
-class CachePage(Struct, frozen=True):
-    """`cursor` leads to the next page, and is None at the end."""
-
-    entries: list[CacheEntry]
-    cursor: str | None
-
-
 class CacheStats(Struct, frozen=True):
     """Of all users together. `size` is the entries that are there now; the rest are totals."""
 

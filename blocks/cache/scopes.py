@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from hashlib import sha256
 from typing import Any, TypeAlias
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from crux import InvalidInput
 from crux.blocks import checks
 from crux.blocks.cache.guard import Reading
+from crux.blocks.ids import digest
 from crux.errors import shown
 
 Params: TypeAlias = Mapping[str, Any]
@@ -18,8 +18,6 @@ Version: TypeAlias = str | int
 # A longer prompt holds material, such as a document, in which any change may matter. And past an
 # embedder's window a question is a small part of the mean.
 _SIMILAR_CHARACTERS = 2_000
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -84,7 +82,4 @@ class Question:
 
 
 def _digest(*parts: object) -> str:
-    try:
-        return sha256(_canonical(parts)).hexdigest()
-    except UnicodeEncodeError:
-        raise InvalidInput("the prompt or its scope holds a lone surrogate") from None
+    return digest(msgspec.to_builtins(parts, order="sorted"))

@@ -11,10 +11,11 @@ from crux.blocks.cache import entries, invalidation, lookup, prompting
 from crux.blocks.cache.computing import Job, as_json
 from crux.blocks.cache.decorator import decorate
 from crux.blocks.cache.lookup import Match, Verifier
-from crux.blocks.cache.results import CacheHit, CachePage, CacheStats
+from crux.blocks.cache.results import CacheEntry, CacheHit, CacheStats
 from crux.blocks.cache.scopes import Params, Question, Scope, Version
 from crux.blocks.cache.tally import Tally
 from crux.blocks.context import Focus, Section
+from crux.blocks.listings import Listing
 from crux.blocks.tools import Tool
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
@@ -159,7 +160,7 @@ class SemanticCache(Block[CacheStats]):
 
         The scope is the function and all its other arguments, `user` among them, but for `ignore`.
         """
-        ignored = _names(ignore, "ignore")
+        ignored, tags = _names(ignore, "ignore"), _names(tags, "tags")
         options = {"version": version, "ttl": self._ttl(ttl), "tags": tags, "timeout": timeout}
 
         def decorator(function: F) -> F:
@@ -212,9 +213,9 @@ class SemanticCache(Block[CacheStats]):
         return size
 
     def entries(
-        self, *, user: str | None = None, limit: int = 100, cursor: str | None = None
-    ) -> CachePage:
-        """A page of one user's entries, or of the shared ones, in no useful order."""
+        self, *, user: str | None = None, limit: int | None = None, cursor: str | None = None
+    ) -> Listing[CacheEntry]:
+        """One user's entries, or the shared ones, in no useful order."""
         owner = self._question("", user).scope.user
         return self.store.query(lambda tx: entries.page(tx, owner, limit, cursor))
 
@@ -282,6 +283,4 @@ class SemanticCache(Block[CacheStats]):
 
 
 def _names(names: Sequence[str], what: str) -> list[str]:
-    if not isinstance(names, list | tuple | set | frozenset):
-        raise InvalidInput(f"{what} must be a list of strings, not {shown(names)}")
-    return [checks.text(name, f"each of {what}") for name in names]
+    return [checks.text(name, f"each of {what}") for name in checks.listed(names, what)]

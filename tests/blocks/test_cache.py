@@ -32,9 +32,9 @@ def test_the_same_prompt_and_a_rewording_hit(store, drive):
     stats = cache.stats()
     assert (stats.size, stats.exact_hits, stats.similar_hits, stats.misses) == (1, 1, 1, 1)
     assert stats.hit_rate == pytest.approx(2 / 3)
-    [entry] = cache.entries().entries
+    [entry] = cache.entries()
     assert (entry.prompt, entry.tags, entry.hits) == (ASKED, ["faq"], 2)
-    for result in same, stats, cache.entries():
+    for result in same, stats, entry:
         assert msgspec.json.decode(msgspec.json.encode(result), type=type(result)) == result
     assert cache.invalidate(REWORDED) == 1
     assert cache.get(ASKED) is None

@@ -181,11 +181,7 @@ def test_processes_compute_once_and_lose_no_count(shared, race):
     stats = SemanticCache(store, shared=True).stats()
     assert (stats.misses, stats.hits) == (5, 10 + 45)
     capped = SemanticCache(store, shared=True, id="capped")
-    assert (capped.stats().size, len(capped.entries().entries), capped.stats().evicted) == (
-        7,
-        7,
-        38,
-    )
+    assert (capped.stats().size, len(capped.entries()), capped.stats().evicted) == (7, 7, 38)
 
 
 def test_a_dead_process_is_taken_over(shared, spawn):

@@ -14,7 +14,7 @@ def test_the_cap_evicts_the_least_recently_used_and_only_when_it_must(store, clo
     cache = shared_cache(store, max_entries=3)
 
     def held():
-        return "".join(sorted(entry.prompt for entry in cache.entries().entries))
+        return "".join(sorted(entry.prompt for entry in cache.entries()))
 
     for prompt in "abc":
         cache.put(prompt, 1)
@@ -57,7 +57,9 @@ def test_more_than_a_page(local, clock):
     for n in range(1200):
         cache.put(f"q {n}", n, ttl=1 if n % 2 else 100, tags=["t"])
     first = cache.entries(limit=700)
-    assert len(first.entries + cache.entries(limit=700, cursor=first.cursor).entries) == 1200
+    rest = cache.entries(limit=700, cursor=first.cursor)
+    assert (len(first), len(rest), rest.cursor) == (700, 500, None)
+    assert first + rest == cache.entries()
     clock.advance(1)
     assert cache.stats().size == cache.invalidate_all(tag="t") == 600
     assert cache.stats().expired == 600
