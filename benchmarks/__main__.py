@@ -22,6 +22,7 @@ from benchmarks import (
     scale,
     search,
     search_scale,
+    spaces,
     work,
     workspace,
 )
@@ -32,6 +33,7 @@ TABLES += [search.TABLE, search_scale.TABLE, search_scale.INTERFACES]
 TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
 TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
 TABLES += [workspace.TABLE, workspace.INTERFACES]
+TABLES += [spaces.TABLE, spaces.INTERFACES]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -76,20 +76,30 @@ def growth(run: Run, course: Course, name: str, works: list[str], laps: int = LA
 
 
 def by_interface(
-    run: Run, courses: list[tuple[str, Course, list[str]]], long: Collection[Course] = ()
+    run: Run,
+    courses: list[tuple[str, Course, list[str]]],
+    long: Collection[Course] = (),
+    key: dict[str, Any] | None = None,
 ) -> list[Line]:
-    """Each course's operations among 100 items. Those with `long` laps get fewer."""
+    """Each course's operations among 100 items. Those with `long` laps get fewer.
+
+    With `key`, the client has a key of that scope, and a course has the whole store.
+    """
 
     @cache
     def opened(interface: str) -> crux.CruxStore:
         if interface != "websocket":
             return _on_file(run)
         server = servers.crux(run)
-        return run.enter(closing(crux.open(server.url("ws"), key=server.secret)))
+        admin = run.enter(closing(crux.open(server.url("ws"), key=server.secret)))
+        if key is None:
+            return admin
+        secret = crux.Keys(admin).create("benchmark", **key)[1]
+        return run.enter(closing(crux.open(server.url("ws"), key=secret)))
 
     @cache
     def filled(course: Course, interface: str) -> Lap:
-        return course(opened(interface).namespace(course.__name__), 100)
+        return course(opened(interface).namespace(*() if key else [course.__name__]), 100)
 
     def side(course: Course, work: str, interface: str) -> Trial:
         laps = 3 if course in long else 15

@@ -62,6 +62,7 @@ class Administration(InSpace):
             if visit.record and _has_notes(visit):
                 raise Conflict(f"{shown(self.id)} is a {info.kind} space, and already has notes")
             info = replace(info, kind=kind, decay=Decay() if kind == "index" else None)
+            info = replace(info, retention="supersede") if kind == "wiki" else info
         given = {"label": label, "owner": owner, "metadata": metadata, "retention": retention}
         ending = {
             "limit": limit,

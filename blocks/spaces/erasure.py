@@ -189,7 +189,9 @@ class _UserErasure:
             if path == (SPACES,):
                 place.patch(doc.key, {"owner": None})
             elif _kind(path, doc) == "notes" and (audience := audiences.audience_at(path[2:])):
-                ledger.purge(Visit(caller, str(path[1])), Held(current, audience))
+                visit, held = Visit(caller, str(path[1])), Held(current, audience)
+                if not ledger.revert(visit, held, self._user):
+                    ledger.purge(visit, held)
             else:
                 place.delete(doc.key)
 

@@ -28,6 +28,9 @@ HISTORY, LINKS, USAGE, OVERRIDES, STORE = "history", "links", "usage", "override
 
 UNUSED_SECONDS = 90 * 86_400  # the life of a pattern in an evolution space
 
+WORDS = "content", "title", "tags", "facet", "metadata"  # what an edit can put words into
+
+_WHO = "user", "agent", "application"
 _OVERHEAD_BYTES = 200  # of a document's envelope
 
 
@@ -57,6 +60,10 @@ def place(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | 
 
 def put(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     visit.charge(len(msgspec.json.encode(value)) + _OVERHEAD_BYTES)
+    return _save(visit, audience, value, ttl)
+
+
+def _save(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     if rule := value.get("overrides"):
         visit.at(audience, OVERRIDES).set(rule, {"note": value["id"]}, ttl=ttl)
     searched = [value.get("title"), value["content"], " ".join(value.get("tags", ()))]
@@ -107,6 +114,18 @@ def purge(visit: Visit, held: Held, *, turn: bool = True) -> None:
             delete_under(visit.at(audience, below), f"{value['id']}/")
     if turn:
         _forget_turn(visit, value)
+
+
+def revert(visit: Visit, held: Held, user: str) -> bool:
+    """Go back to the last kept revision that has none of a user's words, if there is one."""
+    doc, audience = held
+    past = [each.value for each in visit.at(audience, HISTORY).scan(f"{doc.key}/")]
+    if not (clean := [value for value in past if user not in value["users"]]):
+        return False
+    value = doc.value | {name: clean[-1].get(name) for name in (*WORDS, "users", "edited_by")}
+    value = {name: item for name, item in value.items() if item is not None or name in _WHO}
+    _save(visit, audience, value | {"revision": value["revision"] + 1}, time_left(doc, visit.now))
+    return True
 
 
 def _forget_turn(visit: Visit, note: dict[str, Any]) -> None:

@@ -68,14 +68,13 @@ class Notes(InSpace):
         if overrides:
             self.principal.need("curate")
             rules.check_overridable(self._caller, overrides)
-        about = {
-            "title": title,
-            "type": type,
-            "tags": builtins.list(tags),
-            "facet": facet,
+        about: Json = {"title": title, "type": type, "tags": builtins.list(tags), "facet": facet}
+        about |= {
             "run": run,
+            "metadata": metadata,
+            "importance": importance,
+            "overrides": overrides,
         }
-        about |= {"metadata": metadata, "importance": importance, "overrides": overrides}  # type: ignore[dict-item]
         life = visit.info.ttl if ttl is None else seconds(ttl)
         note = ledger.write(visit, audience, {"content": content, **about}, life)
         if supersedes:
@@ -151,14 +150,8 @@ class Notes(InSpace):
             raise InvalidInput("what was said cannot be changed; forget it, or add a note")
         if visit.info.retention == "supersede":
             ledger.keep(visit, held, id)
-        words = {
-            "content": content,
-            "title": title,
-            "tags": tags,
-            "facet": facet,
-            "metadata": metadata,
-        }
-        value = old | {name: item for name, item in words.items() if item is not None}
+        words = zip(ledger.WORDS, (content, title, tags, facet, metadata), strict=True)
+        value = old | {name: item for name, item in words if item is not None}
         if value != old:
             value["users"] = sorted({*old["users"], *who.users})
             value["edited_by"] = {"user": who.user, "agent": who.agent}

@@ -130,10 +130,7 @@ class Visit:
                 f"the space {shown(self.name)} is being deleted; delete it again to finish"
             )
         if self._stored and self._stored["state"] == "archived":
-            reason = self._stored["reason"]
-            raise PermissionDenied(
-                f"the space {shown(self.name)} is archived ({reason}), and read-only"
-            )
+            raise PermissionDenied(f"the space {shown(self.name)} is archived, and read-only")
 
     def for_writing(self) -> "Visit":
         """The same visit, to a space that exists: the first write makes it."""

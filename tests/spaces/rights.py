@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from crux.blocks.ids import digest
 
-MARK = re.compile(r"\bw\d+z\b|[0-9a-v]{20}(?![0-9a-v])")  # a word that was written, or an id
+MARK = re.compile(
+    r"\bw\d+z\b|\b[0-9a-v]{20}\b|\b[0-9a-v]{32}\b"
+)  # a word that was written, or an id
 
 # The permission for each write, where that is not "write".
 TAKES = {
@@ -101,7 +103,11 @@ class Rights:
             case "webhooks":
                 return self.admin and whole
             case "rules":
-                return whole if self.admin else value["state"] == "approved" and value["content"]
+                return (
+                    whole
+                    if self.admin
+                    else value["state"] == "approved" and [place.key, value["content"]]
+                )
             case "events":
                 reaches = value.get("space") is None or self.mode(value["space"]) != "none"
                 return reaches and place.path[1] in self._feeds() and whole
@@ -135,9 +141,10 @@ class Rights:
             return False
         if verb == "erase_user":
             own = arguments["user"] == who.user and "write" in who.permissions
-            return (own or self.admin) and arguments["user"] in json.dumps(
-                [place, old], default=repr
-            )
+            theirs = arguments["user"] in json.dumps([place, old], default=repr)
+            kept_by_a_block = old and "store" in place.path and not {"content", "word"} & old.keys()
+            of_a_note = place.path[-1] in ("usage", "links")
+            return (own or self.admin) and (theirs or kept_by_a_block or of_a_note)
         named = verb if words[0] == "space" else words[1]
         if (
             next((p for p, verbs in TAKES.items() if named in verbs), "write")

@@ -114,6 +114,16 @@ def test_who_may_erase(world):
     assert said(world("kim", tenant="other")["s"].list()) == ["another tenant's"]
 
 
+def test_a_page_that_the_user_edited_goes_back_to_before_the_edit(world, traces):  # noqa: F811
+    world()["w"].register(kind="wiki")
+    page = world("lee")["w"].add("By Lee", title="Refunds", visibility="space")
+    world("kim")["w"].update(page.id, f"By Lee, and {MARKER}", tags=[MARKER])
+    world("lee")["w"].update(page.id, title="Returns")
+    world().erase_user("kim")
+    [kept] = world()["w"].search("Lee")
+    assert (kept.text, kept.tags, kept.user, traces()) == ("Refunds: By Lee", [], "lee", [])
+
+
 def test_a_rule_goes_on_in_anothers_words(world):
     world("kim")["a"].add("Use UTC!", visibility="space")
     world("lee")["b"].add("use utc", visibility="space")

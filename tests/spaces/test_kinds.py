@@ -51,7 +51,7 @@ def test_an_archived_space_is_read_only(world):
         lambda: space.feedback(note.id),
         lambda: space.store().set("k", {}),
     ):
-        with pytest.raises(crux.PermissionDenied, match=r"archived \(project over"):
+        with pytest.raises(crux.PermissionDenied, match="archived"):
             write()
     assert said(space.search("kept")) == ["kept"]
     space.reactivate()

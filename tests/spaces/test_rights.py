@@ -58,17 +58,18 @@ class Game:
             found = [(link[self.random.choice(["source", "target"])], link["id"]) for link in links]
         elif (area := name.split(".")[1]) in ("rules", "webhooks"):
             found = [("one", place.key) for place in self.state if place.area == area]
-        if verb in ("add", "register", "propose") or not found:
+        if verb in ("add", "register", "propose", "reactivate") or not found:
             return self.random.choice(SPACES), "missing", "missing"
         space, id = self.random.choice(found)
         return space, id, self.random.choice([each for where, each in found if where == space])
 
-    def arguments(self, name, id, other):
+    def arguments(self, name, space, id, other):
         pick, word = self.random.choice, self.word()
         visibility = pick([None, None, "user", "space", *["private"] * (name != "space.delegate")])
         values = dict.fromkeys(["purpose", "evidence", "reason", "messages", "text", "value"], word)
         values |= {"content": pick([word] * 5 + ["a recurring decision"]), "data": {"word": word}}
         values |= {"id": pick(USERS) if ".users." in name else id, "source": id, "target": other}
+        values |= {"kind": "evolution"} if space == "evolving" and name == "space.register" else {}
         values |= {"query": "common", "relation": "r", "key": "k", "since": self.since}
         values |= {"visibility": visibility, "pool": pick([False, False, True]), "cascade": True}
         values |= {"participant": pick(AGENTS), "name": pick(AGENTS), "user": pick(USERS)}
@@ -82,6 +83,7 @@ class Game:
         values |= {
             "space.delegate": {"to": pick(SPACES), "notes": [id]},
             "spaces.broadcast": {},
+            "space.list": {"participant": None},
             "spaces.values.increment": {"key": "n"},
             "spaces.rules.approve": {"content": None},
         }.get(name, {"to": pick(AGENTS), "notes": [(pick(SPACES), id)]})
@@ -103,7 +105,7 @@ class Game:
     def move(self, name):
         actor = self.random.choice(self.actors)
         space, *ids = self.target(name, actor)
-        arguments = self.arguments(name, *ids)
+        arguments = self.arguments(name, space, *ids)
         try:
             result = self.call(actor, name, space, arguments)
             self.done[name] += 1
@@ -146,8 +148,8 @@ def test_no_read_or_write_breaks_the_rules(open_world, seed, monkeypatch):
     for step in range(1000):
         game.move(game.random.choice(sorted(RARE) if step % 40 == 39 else names))
         game.check_watches(wait=step % 10 == 0)
-    for name in FUNCTIONS:
-        for _ in range(200):
-            if not game.done[name]:
-                game.move(name)
+    for _ in range(200):  # until each has succeeded once; some must follow others
+        for name in [name for name in FUNCTIONS if not game.done[name]]:
+            for each in name, "space.propose", "space.validate", "spaces.send", "space.add":
+                game.move(each)
     assert [name for name in FUNCTIONS if not game.done[name]] == []

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crux.errors import CruxError
-from crux.transports.cli import demo, documents, keys, search, serve
+from crux.transports.cli import demo, documents, keys, search, serve, spaces
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command("call")(documents.call)
 app.command("serve")(serve.serve)
 app.command("demo")(demo.demo)
 app.add_typer(keys.app, name="keys")
+app.add_typer(spaces.app, name="spaces")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,6 @@
 """`crux keys`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
@@ -16,6 +16,14 @@ from crux.transports.cli.arguments import (
     open_store,
     parse_namespace,
 )
+
+if TYPE_CHECKING:
+    from crux.transports.keys import Key
+
+_SPACES: Any = {"rich_help_panel": "For spaces"}
+Bound = Annotated[
+    str | None, typer.Option(help="Whom it acts as; '*' lets each call say.", **_SPACES)
+]
 
 app = typer.Typer(help="Create, list and revoke a server's keys.", no_args_is_help=True)
 
@@ -36,19 +44,36 @@ def create(
     ] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="No writes.")] = False,
     admin: Annotated[bool, typer.Option("--admin", help="Everything, keys too.")] = False,
+    tenant: Annotated[str | None, typer.Option(help="Make it a space key.", **_SPACES)] = None,
+    user: Bound = None,
+    agent: Bound = None,
+    application: Bound = None,
+    permissions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--permission", "-p", help="read, write, feedback, curate, share or admin.", **_SPACES
+        ),
+    ] = None,
+    spaces: Annotated[
+        list[str] | None,
+        typer.Option("--space", help="Repeat it; '*' is all. Default: the agent's.", **_SPACES),
+    ] = None,
     key: ServerKey = None,
     json: AsJson = False,
 ) -> None:
     """Make a key. Its secret is printed once, and only a hash is stored."""
-    if not (namespaces or functions or admin):
-        raise InvalidInput("say what the key is for: --namespace, --function or --admin")
+    if not (namespaces or functions or admin or permissions):
+        raise InvalidInput(
+            "say what the key is for: --namespace, --function, --admin or --permission"
+        )
     if "" in (namespaces or ()):  # as from an unset variable
         raise InvalidInput("--namespace is empty; write / for the whole store")
     paths = [parse_namespace(text) for text in namespaces or ()]
     with open_store(store, key, create=True) as opened:
-        made, secret = crux.Keys(opened).create(
-            name, namespaces=paths, functions=functions or (), read_only=read_only, admin=admin
-        )
+        scope: Any = {"namespaces": paths, "functions": functions or (), "read_only": read_only}
+        scope |= {"tenant": tenant, "user": user, "agent": agent, "application": application}
+        scope |= {"permissions": permissions or (), "spaces": spaces or ()}
+        made, secret = crux.Keys(opened).create(name, admin=admin, **scope)
     told = f"Made the key {made.id}. Copy its secret now; it is not shown again.\n\n{secret}"
     output.show({**msgspec.to_builtins(made), "secret": secret}, json, lambda: told)
 
@@ -62,13 +87,14 @@ def list_(store: Store, key: ServerKey = None, json: AsJson = False) -> None:
         [
             each.id,
             each.name,
-            "admin" if each.admin else "read" if each.read_only else "read, write",
+            _may(each),
             ", ".join(output.path_text(path) or "/" for path in each.namespaces),
             ", ".join(each.functions),
+            _acts_as(each),
         ]
         for each in keys
     )
-    headers = ["id", "name", "may", "namespaces", "functions"]
+    headers = ["id", "name", "may", "namespaces", "functions", "acts as"]
     output.show(keys, json, lambda: output.table(headers, rows))
 
 
@@ -83,3 +109,16 @@ def revoke(
     with open_store(store, key) as opened:
         crux.Keys(opened).revoke(id)
     output.show({"revoked": id}, json, lambda: f"Revoked {id}.")
+
+
+def _may(key: "Key") -> str:
+    if key.acts_as:
+        return ", ".join(key.acts_as.permissions)
+    return "admin" if key.admin else "read" if key.read_only else "read, write"
+
+
+def _acts_as(key: "Key") -> str:
+    if (who := key.acts_as) is None:
+        return ""
+    names = [f"{f} {name}" for f in ("user", "agent", "application") if (name := getattr(who, f))]
+    return ", ".join([who.tenant, *names, f"in {', '.join(who.spaces) or 'attached spaces'}"])

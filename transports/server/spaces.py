@@ -51,12 +51,12 @@ class SpaceFunction:
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"bad arguments to {self.name}: {error}") from None
 
-    def function(
-        self, ctx: Context, /, principal: dict[str, Any] | None, space: str = "", **arguments: Any
-    ) -> Any:
-        spaces = ctx.spaces(_claimed(principal, ctx))
+    def function(self, ctx: Context, /, principal: dict[str, Any] | None, **arguments: Any) -> Any:
+        return self.run(ctx.spaces(_claimed(principal, ctx)), arguments)
+
+    def run(self, spaces: Spaces, arguments: dict[str, Any]) -> Any:
         if self._part in (Spaces, Space):
-            part: Part = spaces[space] if self._part is Space else spaces
+            part: Part = spaces[arguments.pop("space")] if self._part is Space else spaces
         else:
             part = getattr(spaces, self._part.prefix.removeprefix("spaces."))
         return self.operation.sendable(self.operation.run(part, arguments))
