@@ -4,6 +4,7 @@ import heapq
 import math
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -53,32 +54,34 @@ def search(
 ) -> list[Match]:
     """The best notes that these visits see, and the best documents of the namespaces `also`."""
     by_name = {visit.name: visit for visit in visits}
-    own = [(SPACE, visit.name, *a.path) for visit in visits for a in visit.audiences]
-    if not (places := [*own, *also]):
+    places = [place for visit in visits for place in _places(visit.name, visit.audiences)]
+    if not (places := [*places, *also]):
         return []
     size = max(limit, 10)
     while True:
         hits = caller.tenant.search(query, namespaces=places, limit=size, **options)
         matches, reordered = [], False
         for hit in hits:
-            visit = by_name[str(hit.namespace[1])] if hit.namespace[0] == SPACE else None
-            if (strength := visit.strength(hit) if visit else 1.0) is None:
+            visit = by_name[hit.namespace[1]] if hit.namespace[0] == SPACE else None  # type: ignore[index]
+            strength, score, value = visit.strength(hit) if visit else 1.0, hit.score, hit.value
+            if strength is None:
                 _later(caller, [Match(0, hit, visit, 0)], prune=True)
                 continue
-            factor = math.prod(_factors(hit.value)) * weight(strength)
-            reordered |= factor != 1
-            matches.append(Match(round(max(hit.score, 0) * factor, 6), hit, visit, strength))
+            if strength != 1 or score < 0 or value.get("importance") or "useful" in value:
+                score = round(max(score, 0) * math.prod(_factors(value)) * weight(strength), 6)
+                reordered |= hit.score > 0 and score != hit.score
+            matches.append(Match(score, hit, visit, strength))
         # A note from further down may overtake these, but only if some score is not its match's.
         enough = len(matches) >= (3 * limit if reordered else limit)
         if enough or len(hits) < size or size == limits.PAGE:
-            return sorted(matches, key=lambda match: -match.score)[:limit]
+            return (sorted(matches, key=lambda m: -m.score) if reordered else matches)[:limit]
         size = min(4 * size, limits.PAGE)
 
 
 def reinforce(caller: Caller, matches: Sequence[Match]) -> None:
     """Only good matches count: a search by meaning fills its page with whatever there is."""
-    bar = max((match.score for match in matches), default=0) / 2
-    if good := [m for m in matches if m.score >= bar and m.visit and _wears(m.visit)]:
+    if wearing := [visit for visit in {m.visit for m in matches} if visit and _wears(visit)]:
+        good = [m for m in matches if m.score >= matches[0].score / 2 and m.visit in wearing]
         _later(caller, good, prune=False)
 
 
@@ -110,6 +113,11 @@ def page(
     starts |= {number: start for _, number, start, *_ in merged[:most]}
     state = msgspec.json.encode((shown_now[-1].id, starts))
     return Listing(shown_now, urlsafe_b64encode(state).decode())
+
+
+@lru_cache(maxsize=4096)
+def _places(space: str, among: tuple[Audience, ...]) -> list[Path]:
+    return [(SPACE, space, *audience.path) for audience in among]
 
 
 def _factors(value: dict[str, Any]) -> tuple[float, float]:

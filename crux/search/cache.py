@@ -83,7 +83,8 @@ class Cache:
                 if not self._update(entry, reader, parts):
                     return None
                 visit(entry.index, hidden, not hidden)
-                self._weigh(entry)
+                if parts.dimensions or parts.fields:  # these build what they need as they are used
+                    self._weigh(entry)
                 return hidden
         with closing(self._backend.snapshot()) as newer:
             return self._visit_kept(namespace, own, newer, drafted, parts, visit)

@@ -44,6 +44,7 @@ class Index:
         self.postings: dict[str, Postings] = {}
         self.columns: dict[str, Column] = {}
         self.filled = False
+        self.edition = 0  # it grows when rows may have changed
         self._free: list[int] = []
         self._deadlines: Ints = np.zeros(0, np.int64)  # by row; 0 for a free one
         self._earliest = _NEVER  # no deadline is before this
@@ -95,6 +96,7 @@ class Index:
 
     def replace(self, addresses: Collection[bytes], cards: list[CardRow], read: Payloads) -> None:
         """Take in that the documents at these addresses now have these cards, or none."""
+        self.edition += 1
         if not self._rows.keys().isdisjoint(addresses):
             held = self.rows_of(addresses)
             for matrix in self.matrices.values():

@@ -20,11 +20,13 @@ from crux.search.cache import Cache
 from crux.search.cards import Card, Model, card_in, mismatch
 from crux.search.hits import Explanation, Found, Hit
 from crux.search.index import KEY, Index, Parts
+from crux.search.postings import Matches
 from crux.search.requests import Search
 
 _hit: Callable[..., Hit] = Hit
 
 _FEW = 200  # keyword matches that are scored sooner than they are ruled out
+_REMEMBERED = 16  # indexes whose matches are kept between passes, and so kept from eviction
 _PLACES = 6  # float32 holds no more, and rounding lets an identical vector score 1
 
 
@@ -64,6 +66,8 @@ class _Ranking:
             self._bm25 = Bm25(request.text, request.language)
         self._counting = self._bm25 is not None
         self._one_place = False
+        self._promising: set[bytes] = set()  # the namespaces that are worth a second pass
+        self._matched: dict[tuple[Index, int], Matches | None] = {}  # from the first, by edition
         self._filter = compiled_filter(request.filter)
         self._prefix = request.prefix and compiled_filter({"key": {"$prefix": request.prefix}})
 
@@ -77,20 +81,20 @@ class _Ranking:
         places = self._places() if self._model or self._bm25 else []
         self._one_place = len(places) == 1
 
-        def visit_all() -> None:
-            for namespace, drafted in places:
-                cache.visit(namespace, self._draft, drafted, parts, self._visit)
-
-        visit_all()
+        for namespace, drafted in places:
+            cache.visit(namespace, self._draft, drafted, parts, self._visit)
         if self._counting:  # that pass only gathered keyword statistics from several indexes
             self._counting = False
-            visit_all()
+            for namespace, drafted in places:
+                if namespace.start in self._promising:
+                    cache.visit(namespace, self._draft, drafted, parts, self._visit)
         return Found(self._hits(), self._unembedded)
 
     def _places(self) -> list[tuple[Namespace, set[bytes]]]:
         """The namespaces to search, each with the addresses that the draft has written there."""
         request, draft = self._request, self._draft
-        roots, spans = request.roots(self._namespace), request.spans(self._namespace)
+        roots = request.roots(self._namespace)
+        spans = request.spans_of(roots)
         self._seen.spans.update(spans)
         drafted: dict[bytes, set[bytes]] = {}
         for address in draft.edits:
@@ -103,16 +107,23 @@ class _Ranking:
         return [(root, drafted.get(start, set())) for start, root in distinct.items()]
 
     def _visit(self, index: Index, hidden: Collection[bytes], whole: bool) -> None:
+        if not index.addresses:
+            return
         live, deadline = index.live(self._draft.now, hidden)
         self._seen.expire_at(deadline)
         if bm25 := self._bm25:
             postings = index.postings[bm25.language]
-            matches = postings.matches(bm25.terms, live)
+            matches = self._matched.get((index, index.edition)) if whole else None
+            matches = matches or postings.matches(bm25.terms, live)
             if self._counting:
                 bm25.count(postings.size(live), matches)
                 self._counting = not (whole and self._one_place)
-        if self._counting or not index.addresses:
-            return
+            if self._counting:
+                if matches or self._model:
+                    self._promising.add(index.namespace.start)
+                if whole and len(self._matched) < _REMEMBERED:
+                    self._matched[index, index.edition] = matches
+                return
         allowed, keywords = self._allowed(index, live), None
         if bm25:
             keywords = bm25.scores(matches, len(index.addresses))

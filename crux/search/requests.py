@@ -45,7 +45,9 @@ class Places(Request):
         return [namespace_at(namespace.path + p) if p else namespace for p in self.reaches()]
 
     def spans(self, namespace: Namespace) -> list[Span]:
-        roots = self.roots(namespace)
+        return self.spans_of(self.roots(namespace))
+
+    def spans_of(self, roots: list[Namespace]) -> list[Span]:
         return [span for root in roots for span in root.spans(deep=self.deep, blocks=self.blocks)]
 
 
@@ -177,4 +179,7 @@ def _checked_paths(paths: Any) -> list[Path]:
         )
     if len(paths) > limits.PAGE:
         raise LimitExceeded(f"a search names at most {limits.PAGE:,} namespaces; use deep=True")
-    return [Namespace(tuple(path)).path for path in paths]
+    try:
+        return [namespace_at(tuple(path)).path for path in paths]
+    except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
+        return [Namespace(tuple(path)).path for path in paths]
