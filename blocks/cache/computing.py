@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crux import CruxError, EmbedderFailed, InvalidInput, LimitExceeded
+from crux import CruxError, EmbedderFailed, InvalidInput, LimitExceeded, WrongEmbedder
 from crux.blocks import checks
 from crux.blocks.cache import entries, lookup
 from crux.blocks.cache.claims import Claim
@@ -75,7 +75,7 @@ class Job:
                 if inspect.iscoroutinefunction(self._compute):
                     result = self._compute()
                 else:  # on the loop's own pool: slow computes must not hold up the store's twins
-                    result = await asyncio.to_thread(self._compute)
+                    result = await asyncio.to_thread(self._compute_for_future)
                 result = await result if inspect.isawaitable(result) else result
             return await in_thread(self._keep, result)
         finally:
@@ -85,13 +85,19 @@ class Job:
             if self._claim:
                 await in_thread(self._end)
 
+    def _compute_for_future(self) -> Any:
+        try:
+            return self._compute()
+        except StopIteration as error:  # a future cannot hold one, and would never finish
+            raise RuntimeError("compute raised StopIteration") from error
+
     def _advance(self) -> Claim | None:
         """Find the answer or get leave to compute it; or else give the claim to wait for."""
         cache, question = self._cache, self._question
         if self._claim is None:
             try:
                 self._match = cache._find(question)
-            except EmbedderFailed as error:
+            except (EmbedderFailed, WrongEmbedder) as error:
                 _warn("a cache looked for the exact prompt only", error)
             # A compute that asks for its own answer would wait for itself.
             nested = any(job._place == self._place and not job._over for job in _around.get())

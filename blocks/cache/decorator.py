@@ -25,6 +25,8 @@ def decorate(
     options: dict[str, Any],
 ) -> Callable[..., Any]:
     calls = _Calls(function, prompt, ignore)
+    if function.__name__ == "<lambda>" and options["version"] is None:
+        raise InvalidInput("lambdas have one name, and would share answers; give each a version=")
 
     def call(*args: Any, **kwargs: Any) -> Any:
         def compute() -> Any:
@@ -58,6 +60,9 @@ class _Calls:
         rest = [name for name in names if name not in (*ignore, *_SCOPE, "self", "cls")]
         self._prompt = prompt or next(iter(rest), "prompt")
         self._ignore = ignore
+        self._keywords = next(
+            (p.name for p in self._signature.parameters.values() if p.kind is p.VAR_KEYWORD), ""
+        )
         if unknown := [name for name in (self._prompt, *ignore) if name not in names]:
             raise InvalidInput(f"{function.__qualname__} has no parameter {shown(unknown[0])}")
         if "user" in ignore or self._prompt in ignore:
@@ -68,6 +73,10 @@ class _Calls:
         bound.apply_defaults()
         rest = {name: item for name, item in bound.arguments.items() if name not in self._ignore}
         asked = {"prompt": rest.pop(self._prompt)}
+        # Wherever the user is named, the entry must be theirs, or erasing them would miss it.
+        for named in rest, rest.get(self._keywords, {}):
+            if named.get("user") is not None:
+                asked["user"] = named.pop("user")
         asked |= {name: rest.pop(name) for name in _SCOPE if isinstance(rest.get(name), str)}
         for name, item in rest.items():
             try:
@@ -102,7 +111,7 @@ class _Calls:
     def _returns(self) -> Any:
         try:
             return get_type_hints(self._function).get("return", Any)
-        except NameError:  # it names what only a type checker imports
+        except (NameError, AttributeError):  # it names what only a type checker imports
             return Any
 
 
