@@ -49,6 +49,13 @@ ABOUT_CODE = re.compile(
     re.IGNORECASE,
 )
 
+# In such a prompt, a word may be a keyword, and then it has no synonym.
+ABOUT_KEYWORDS = re.compile(
+    r"\b(\w*sql\w*|python|java(script)?|typescript|ruby|rust|php|perl|lua|bash|shell|git|css|html"
+    r"|excel|keyword|statement|clause|operator|button|menu)s?\b|\bc[+#]|^what does \S+ (do|mean)",
+    re.IGNORECASE,
+)
+
 # Words that are something else with a capital.
 NAMES_TOO = _words(
     """
@@ -83,12 +90,26 @@ LABELLED = _words(
 )
 
 # A question may leave any of these out, but none stands for another.
-OPTIONAL = _words("is do that , . ? really actually possibly basically truly simply")
+OPTIONAL = _words("that , . ? really actually basically truly simply honestly")
 BEFORE_VERBS = _words("to i you we can should not")
+BEFORE_ACTIONS = _words("to avoid stop start")
 
-# These must agree, except that "of" may be left out, and each pair below counts as one.
-LINKS = _words("of in at on about for")
-LIKE_LINKS = {_words(pair) for pair in ["of", "in at", "on about"]}
+# Each goes with the term after it. They must agree, except that each pair below counts as one.
+LINKS = _words("of in at on about for from to with during through via into")
+LIKE_LINKS = [_words(pair) for pair in ("in at", "on about", "through via")]
+
+# Their number and their article count: "in a week", "in the week" and "in weeks" are three times.
+_MEASURES = _words(
+    """
+    second minute hour day night week weekend weekday fortnight month quarter year decade
+    morning afternoon evening monday tuesday wednesday thursday friday saturday sunday
+    time number couple half third dozen hundred thousand lakh million crore billion trillion
+    """
+)
+MEASURES = _MEASURES | {f"{word}s" for word in _MEASURES}
+
+# With an article these are things, and without one something else.
+STUFFS = _words("cold iron glass paper light chicken wood room work space change interest power")
 
 # These are not more of what they would be without the "s".
 NOT_PLURALS = _words(
@@ -99,29 +120,27 @@ NOT_PLURALS = _words(
 # Words that are one in every sense that they are likely to be asked in.
 SYNONYMS = _groups(
     """
-    is are am, do does, was were, has have, a an, if whether, vs versus, through via, while whilst,
-    among amongst, toward towards, everyone everybody, someone somebody, anyone anybody,
+    is are am, do does, was were, has have, a an, if whether, vs versus, should shall,
+    while whilst, among amongst, toward towards, everyone everybody, someone somebody,
+    anyone anybody,
 
-    advantage benefit, disadvantage drawback, type kind, movie film, photo photograph,
-    math mathematic, gift present, author writer, phone telephone,
-    car automobile, tv television, ad advert advertisement, exam examination, info information,
-    lawyer attorney, mistake error, illness sickness, trip journey,
-    difference distinction, meaning definition, importance significance, trait characteristic,
+    disadvantage drawback, photo photograph picture pic,
+    math mathematic, phone telephone, car automobile, tv television, ad advert advertisement,
+    exam examination, info information, lawyer attorney, illness sickness,
+    trait characteristic,
 
     start begin commence, buy purchase, fix repair, choose select,
-    increase boost, reduce decrease, improve enhance, need require, happen occur, allow permit,
-    help assist, finish complete, reply respond, recommend suggest, try attempt,
-    summarize summarise, get obtain,
+    improve enhance, need require, happen occur, help assist,
+    recommend suggest, summarize summarise, get obtain,
 
-    hard difficult, big large, biggest largest, bigger larger, fast quick quickly,
-    fastest quickest, cheap inexpensive, rich wealthy, richest wealthiest, smart intelligent,
-    legitimate legit, famous renowned, usually typically normally, almost nearly,
-    maybe perhaps, often frequently, entire whole, enough sufficient, wrong incorrect,
+    biggest largest, bigger larger, fast quick quickly, fastest quickest,
+    cheap inexpensive, richest wealthiest, legitimate legit, famous renowned, usually typically,
+    almost nearly, maybe perhaps, often frequently, enough sufficient, wrong incorrect,
 
     color colour, favorite favourite, behavior behaviour, flavor flavour, honor honour,
     neighbor neighbour, labor labour, humor humour, center centre, theater theatre, gray grey,
     defense defence, license licence, program programme, traveling travelling,
-    canceled cancelled, analyze analyse, practice practise,
+    canceling cancelling, canceled cancelled, analyze analyse, practice practise,
 
     meter metre, liter litre, kilometer kilometre km, centimeter centimetre cm, kilogram kg
     """
@@ -132,6 +151,11 @@ IRREGULAR_PLURALS = _groups(
     "mouse mice, life lives, movie movies, cookie cookies, calorie calories, cache caches"
 )
 
-_CARDINALS = "zero one two three four five six seven eight nine ten eleven twelve"
-_ORDINALS = "1st first, 2nd second, 3rd third, 4th fourth, 5th fifth"
-NUMBERS = {word: str(n) for n, word in enumerate(_CARDINALS.split())} | _groups(_ORDINALS)
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBERS = {
+    **{word: str(n) for n, word in enumerate(_UNITS.split())},
+    **{word: str(10 * n) for n, word in enumerate(_TENS.split(), 2)},
+    **_groups("1st first, 2nd second, 3rd third, 4th fourth, 5th fifth"),
+}

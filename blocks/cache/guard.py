@@ -1,31 +1,21 @@
 """Tells a rewording from a near miss, by the words alone.
 
 It does not look for differences that matter, since no list of those is complete. It demands the
-same terms in the same order, and forgives only what `english.py` and `phrasing.py` name.
+same terms in the same order, and forgives only what `english.py`, `phrasing.py` and
+`alignment.py` name.
 """
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
-
-import Stemmer
 
 from crux.blocks.cache import english
+from crux.blocks.cache.alignment import ANY_FORM, Term, aligned
 from crux.blocks.cache.phrasing import rephrased
 from crux.blocks.cache.tokens import LITERAL, tokens
 
-_stem = Stemmer.Stemmer("english", 0).stemWord  # without its cache, threads can share it
-
 _BRITISH = re.compile(r"(?<=\w{4})is(?=(?:e[ds]?|ing|ation)$)")
-_VERB_ENDING = re.compile("(?:e|ing)$")
+_ENDING = re.compile(r"(?:(?<=\w{5})at(?:e|ing|ion)|(?:(?<=([bgmnpt]))\1)?ing|e)$")
 _GRAMMAR = english.TELLS | english.ASKING | english.AUXILIARIES | english.LINKS | english.ARTICLES
-
-
-class Term(NamedTuple):
-    text: str
-    name: str | None = None  # as it is written, if that is with a capital
-    links: tuple[str, ...] = ()  # the prepositions just before it
-    extras: frozenset[str] = frozenset()  # the optional words just before it
 
 
 class Reading:
@@ -40,10 +30,12 @@ class Reading:
         self._names = names if prompt.lstrip()[:1].isupper() and not _is_titled(found) else None
         if english.TELLS.isdisjoint(words) or _is_about_wording(prompt, words):
             self.terms = [*map(Term, found), Term(end)]
-        elif _is_question(plain := rephrased(words)):
+        elif _is_question(plain := rephrased(words), end):
             self.terms = list(_question(plain, names))
         else:  # "Could you list them?" has become an order
-            self.terms = [*_order(plain, names), Term("." if _is_request(words) else end)]
+            self.terms = [*_order(plain), Term("." if _is_request(words) else end)]
+        if english.ABOUT_KEYWORDS.search(prompt):
+            self.terms = list(map(_without_synonyms, self.terms))
 
     @property
     def gist(self) -> list[str]:
@@ -55,53 +47,63 @@ class Reading:
         careful = None not in (self._names, other._names)
         if careful and self._words == other._words and self._names != other._names:
             return False  # a capital is all that differs, so it may be the point
-        return len(self.terms) == len(other.terms) > 1 and all(map(_agree, self.terms, other.terms))
+        if _differ_by_an_s(self._words, other._words):
+            return False  # and so may that be: "john adams" and "john adam"
+        return len(self.terms) > 1 and aligned(self.terms, other.terms)
 
 
-def _agree(a: Term, b: Term) -> bool:
-    if a.text != b.text or (a.name and b.name and a.name != b.name):
-        return False
-    if a.links != b.links and (
-        frozenset(a.links + b.links) not in english.LIKE_LINKS
-        or max(len(a.links), len(b.links)) > 1
-        or a.text[0] == LITERAL  # "at 5" is not "in 5"
-    ):
-        return False
-    return a.extras <= b.extras or b.extras <= a.extras
+def _differ_by_an_s(a: list[str], b: list[str]) -> bool:
+    apart = [sorted(pair) for pair in zip(a, b, strict=False) if pair[0] != pair[1]]
+    return len(a) == len(b) and len(apart) == 1 and apart[0][0] + "s" == apart[0][1]
 
 
-def _question(words: list[str], names: dict[str, str]) -> Iterator[Term]:
-    links: tuple[str, ...] = ()
-    extras: frozenset[str] = frozenset()
-    general = words[:2] == ["how", "to"]  # it is done the same way to a car, the car and my car
-    doing = False
+def _question(words: list[str], names: set[str]) -> Iterator[Term]:
+    links: list[str] = []
+    extras: set[str] = set()
+    helping: list[str] = []  # "is" and "do", wherever they stand
+    general = words[:2] == ["how", "to"]  # it is done the same way to a car and to the car
+    # With little else to go by, an "s" counts: "who is williams"
+    short = sum(word not in _GRAMMAR for word in words) < 3
     for before, word, after in _with_neighbours(words):
-        article = _is_article(before, word, after)
-        if general and (article or word in ("my", "our")):
-            continue
-        text = _plain(word, before)
-        # The first word says what is asked. A "do" that does not only help to ask is a verb.
-        needed = not before or (text == "do" and (doing or before in english.BEFORE_VERBS))
-        doing |= text == "do"
-        if word in english.LINKS:
-            links += (word,)
-        elif article or (text in english.OPTIONAL and not needed):
-            extras |= {text}
+        text = _synonym(word if short and words[0] == "who" else _singular(word))
+        if general and word == "my":
+            extras.add(word)
+        elif _is_article(before, word, after):
+            extras.add("the" if general else text)
+        elif word in english.LINKS:
+            links.append(word)
+        elif before and _helps(text, before, helping):  # a first word says what is asked
+            helping.append(text)
+        elif text in english.OPTIONAL and not (before[:1] == after[0] == LITERAL):  # "5, 10"
+            extras.add(text)
         else:
-            yield Term(text, names.get(word), links, extras)
-            links, extras = (), frozenset()
+            stem, form = _stemmed(text)
+            if before in english.BEFORE_ACTIONS and len(form) > 1 and word not in names:
+                form = ANY_FORM  # "for studying" is "to study"
+            yield Term(stem, form, word in names, " ".join(links), frozenset(extras), word)
+            links, extras = [], set()
     # At the end these join nothing, and so they count: "What is it made of?", "Who said that?"
-    yield Term(" ".join([*links, *sorted(extras & {"do", "that"}), "?"]))
+    last = [*links, *extras & {"that"}]
+    # "Who is called Kim?" is not "Who called Kim?", but "Why do men lie?" is "Why men lie?"
+    last += sorted(word for word in helping if word != "do" or words[0] not in ("why", "how"))
+    yield Term("?", " ".join(last))
 
 
-def _order(words: list[str], names: dict[str, str]) -> Iterator[Term]:
+def _helps(text: str, before: str, helping: list[str]) -> bool:
+    """A "do" that does not only help to ask is a verb."""
+    return text == "is" or (
+        text == "do" and not (text in helping or before in english.BEFORE_VERBS)
+    )
+
+
+def _order(words: list[str]) -> Iterator[Term]:
     """An order or a statement may only leave out articles, and use synonyms."""
     extras: frozenset[str] = frozenset()
     for before, word, after in _with_neighbours(words):
         if _is_article(before, word, after):
             extras = frozenset([_synonym(word)])
         else:
-            yield Term(_synonym(word), names.get(word), (), extras)
+            yield Term(_synonym(word), extras=extras, word=word)
             extras = frozenset()
 
 
@@ -109,11 +111,11 @@ def _with_neighbours(words: list[str]) -> Iterator[tuple[str, str, str]]:
     return zip(["", *words], words, [*words[1:], "."], strict=False)
 
 
-def _lowered(found: list[str], *, code: bool) -> tuple[list[str], dict[str, str]]:
-    """The words in lower case, or as literals where case counts; and the spellings of names."""
+def _lowered(found: list[str], *, code: bool) -> tuple[list[str], set[str]]:
+    """The words in lower case, or as literals where case counts; and the names among them."""
     titled = _is_titled(found)
     words: list[str] = []
-    names: dict[str, str] = {}
+    names: set[str] = set()
     for before, token, _ in _with_neighbours(found):
         low, name = token.lower(), token.removesuffix("'s")
         opening = before in ("", ".", "?") and token[1:] == low[1:]
@@ -127,7 +129,7 @@ def _lowered(found: list[str], *, code: bool) -> tuple[list[str], dict[str, str]
             words += [LITERAL + name] if name == token else [LITERAL + name, "'s"]
         else:
             words.append(low)
-            names[name.lower()] = name
+            names.add(name.lower())
     return words, names
 
 
@@ -136,9 +138,9 @@ def _is_titled(found: list[str]) -> bool:
 
 
 def _case_counts(name: str) -> bool:
-    """As it does in getUser, mW, the US, The Who and Turkey."""
+    """As it does in mW, the US, The Who and Turkey."""
     low = name.lower()
-    plain = name.istitle() or name.isupper()
+    plain = name.istitle() or name.isupper() or len(name) > 3
     return len(name) < 3 or not plain or low in _GRAMMAR or low in english.NAMES_TOO
 
 
@@ -154,7 +156,7 @@ def _expanded(word: str) -> list[str]:
 def _is_about_wording(prompt: str, words: list[str]) -> bool:
     """One that has both "color" and "colour" evidently tells them apart."""
     distinct = set(words) - _GRAMMAR - english.OPTIONAL
-    merged = {_plain(word, "") for word in distinct}
+    merged = {_synonym(word) for word in distinct}
     return len(merged) < len(distinct) or bool(english.ABOUT_WORDING.search(prompt))
 
 
@@ -162,29 +164,28 @@ def _is_request(words: list[str]) -> bool:
     return words[0] in ("can", "could", "would", "will") and words[1:2] == ["you"]
 
 
-def _is_question(words: list[str]) -> bool:
+def _is_question(words: list[str], end: str) -> bool:
     asks = words[0] in english.ASKING or words[0] in english.AUXILIARIES
+    asks |= end == "?" and not english.ASKING.isdisjoint(words)
     return asks and not _is_request(words) and words[:2] != ["do", "not"]
 
 
 def _is_article(before: str, word: str, after: str) -> bool:
     if word not in english.ARTICLES or after in ",.?":
         return False
+    if after in english.MEASURES or after in english.STUFFS:
+        return False
     if word == "a" and (before in english.LABELLED or after in _GRAMMAR or after == "or"):
         return False
     return after[0] != LITERAL or after[1].isalnum()  # not the a of "a + b"
 
 
-def _plain(word: str, before: str) -> str:
-    """A word of a question, where neither its number nor the form of a verb after "to" counts."""
-    if word[0] == LITERAL:
-        return word
-    text = _synonym(english.IRREGULAR_PLURALS.get(word) or _singular(word))
-    if before == "to" and (ending := _VERB_ENDING.search(text)):
-        stem = str(_stem(text))
-        if len(stem) >= ending.start() - 1:  # more than the ending would make "organize" "organ"
-            return re.sub("i$", "y", stem) if ending[0] == "ing" else stem
-    return text
+def _stemmed(text: str) -> tuple[str, str]:
+    """A stem that "prepare", "preparing" and "preparation" share, and the ending."""
+    found = text[0] != LITERAL and _ENDING.search(text)
+    if not found or not re.search("[aeiouy]", stem := text[: found.start()]):
+        return text, ""
+    return stem, found[0]
 
 
 def _synonym(word: str) -> str:
@@ -195,8 +196,17 @@ def _synonym(word: str) -> str:
     return english.SYNONYMS.get(word) or _BRITISH.sub("iz", word)
 
 
+def _without_synonyms(term: Term) -> Term:
+    has_one = term.word in english.SYNONYMS and term.word not in _GRAMMAR
+    return term._replace(name=True) if has_one else term
+
+
 def _singular(word: str) -> str:
-    if len(word) < 4 or word in english.NOT_PLURALS or word.endswith(("ss", "us", "is")):
+    if word[0] == LITERAL or word in english.IRREGULAR_PLURALS:
+        return english.IRREGULAR_PLURALS.get(word, word)
+    if len(word) < 4 or word.endswith(("ss", "us", "is")):
+        return word
+    if word in english.NOT_PLURALS or word in english.MEASURES:
         return word
     if not re.search("[aeiouy]", word):  # an abbreviation, such as https
         return word

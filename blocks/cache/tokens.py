@@ -11,6 +11,7 @@ _PIECE = re.compile(
     r"""(?P<whole>(?::\s|\n).*|`+[^`]*`+|"+[^"]*"+|'[^']*'(?!\w)|«[^»]*»)|\S+?(?=:\s|\s|$)""",
     re.DOTALL,
 )
+_CHOICE = re.compile(r"(?i)^((?:what|which|who) [\w ]+):(?= [\w ]+ or [\w ]+\?$)")  # is no material
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 _HYPHENATED = re.compile(r"[A-Za-z][a-z]+(?:-[a-z]{2,})+")
@@ -21,7 +22,8 @@ def tokens(prompt: str) -> list[str]:
     """Words as they are written, literals, and the marks ",", "." and "?". None holds a space."""
     found: list[str] = []
     # Not NFKC, which would make x² of x2.
-    for piece in _PIECE.finditer(unicodedata.normalize("NFC", prompt).translate(_QUOTES).strip()):
+    text = unicodedata.normalize("NFC", prompt).translate(_QUOTES).strip()
+    for piece in _PIECE.finditer(_CHOICE.sub(r"\1,", text)):
         if whole := piece["whole"]:
             found.append(_literal(whole))
         elif ended := _ENDED.fullmatch(piece[0]):

@@ -1,5 +1,7 @@
 """Near misses and rewordings. The pairs are model-labelled."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -8,117 +10,13 @@ import crux
 from crux.blocks import SemanticCache
 from crux.blocks.cache.guard import Reading
 
-NEAR_MISSES = """
-number | What is 15% of 200? | What is 15% of 300?
-number | What is 15% of 200? | What is 200% of 15?
-number | Round 1.5 to the nearest integer | Round 15 to the nearest integer
-number | What is the square of -4? | What is the square of 4?
-number | What is 5!? | What is 5?
-number | What is the difference between 3 and 5? | What is the difference between 5 and 3?
-number in words | Book a table for two people tonight | Book a table for six people tonight
-number in words | Give me a dozen names | Give me half a dozen names
-number in words | Who was the first president? | Who was the second president?
-quantity | Why do few people vote? | Why do a few people vote?
-quantity | Are all birds able to fly? | Are some birds able to fly?
-quantity | Delete the file | Delete the files
-quantity | Can you delete the file? | Can you delete the files?
-quantity | Delete a branch | Delete the branch
-negation | Which foods are safe for dogs? | Which foods are not safe for dogs?
-negation | Which foods are safe for dogs? | Which foods aren't safe for dogs?
-negation | Which foods are safe for dogs? | Which foods are unsafe for dogs?
-negation | Who does not know that he is ill? | Who does know that he is not ill?
-negation | How do I bake bread with yeast? | How do I bake bread without yeast?
-opposite | Sort the results by price ascending | Sort the results by price descending
-opposite | How do I turn on dark mode? | How do I turn off dark mode?
-opposite | How do I turn on the tap? | How do I turn the tap?
-opposite | Why am I bored? | Why am I boring?
-opposite | What does an employer pay? | What does an employee pay?
-direction | Find flights from London to Paris | Find flights from Paris to London
-direction | Find flights to London from Paris | Find flights from London to Paris
-direction | How do I convert miles to kilometers? | How do I convert kilometers to miles?
-direction | What is a good gift for my mother? | What is a good gift from my mother?
-roles | Why do cats chase dogs? | Why do dogs chase cats?
-roles | Is gold heavier than lead? | Is lead heavier than gold?
-roles | Who does Kim manage? | Who manages Kim?
-roles | Who is Kim's boss? | Who is the boss's Kim?
-roles | How is milk chocolate made? | How is chocolate milk made?
-roles | Do I wash and cut the leeks? | Do I cut and wash the leeks?
-entity | What is the refund policy for the Pro plan? | What is the refund policy for the Basic plan?
-entity | what is the population of austria | what is the population of australia
-entity | What is the refund policy for the plan? | What is the refund policy for the basic plan?
-entity | Who is William? | Who is Williams?
-entity | What causes vitamin a deficiency? | What causes vitamin deficiency?
-narrower | Which foods are safe for dogs? | Which foods are safe for pregnant dogs?
-narrower | What is a key? | What is a primary key?
-time | What is the weather in Berlin today? | What is the weather in Berlin tomorrow?
-time | Who is the president of Peru? | Who was the president of Peru?
-time | Does it rain in Lima? | Will it rain in Lima?
-time | Is there a train at 5? | Is there a train in 5?
-date | What happened on 03/04/2021? | What happened on 04/03/2021?
-date | What day is March 3? | What day is May 3?
-unit | What is 5 km in feet? | What is 5 m in feet?
-unit | How long does 100 MB take to send? | How long does 100 Mb take to send?
-unit | What can I buy for $20? | What can I buy for €20?
-operator | What is 6 + 2? | What is 6 - 2?
-operator | What is (1 + 2) * 3? | What is 1 + (2 * 3)?
-operator | What is x²? | What is x2?
-operator | What is a + b? | What is + b?
-operator | How do I learn C++? | How do I learn C#?
-operator | What does 👍 mean? | What does 👎 mean?
-code | What does getUser return? | What does getuser return?
-code | What does ls -l do? | What does ls -L do?
-code | What does cd .. do? | What does cd . do?
-code | What is the User class for? | What is the user class for?
-code | What does `a  b` match? | What does `a b` match?
-code | Is user_id unique? | Is user_ids unique?
-code | What is "a" in C? | What is 'a' in C?
-code | How do you grep for "you"? | How do I grep for "i"?
-entity | what did I send to mary? | what did I send to marie?
-number in words | Difference between two and six? | Difference between six and two?
-case | Is Apple good for you? | Is apple good for you?
-case | Who is watching the US? | Who is watching us?
-case | Who founded The Who? | Who founded the WHO?
-case | How much is a Mustang? | How much is a mustang?
-pronoun | How do you store passwords? | How do I store passwords?
-pronoun | What is my name? | What is your name?
-pronoun | What did he say? | What did she say?
-pronoun | How do you know my name? | How do I know my name?
-pronoun | How do I reset my password? | How do I reset your password?
-pronoun | How do I look? | How do you look?
-question word | When did the war end? | Why did the war end?
-question word | Is the sky blue? | Why is the sky blue?
-question word | Can I take aspirin? | Should I take aspirin?
-question word | Where do I live? | Where should I live?
-question word | Is the server down? | The server is down.
-small word | What is a resistor? | What does a resistor do?
-small word | What do you like? | What are you like?
-small word | What is Hamlet? | What is Hamlet about?
-small word | What is TV? | What is on TV?
-small word | What is the time? | What is time?
-small word | Who is the doctor? | Who is a doctor?
-small word | What is the price of gold? | What is the price in gold?
-small word | Is exactly one answer right? | Is one answer right?
-small word | Is the shop open at nine am? | Is the shop open at nine?
-wording | What is the Spanish for cat? | What is the Spanish for cats?
-wording | Is color or colour right? | Is colour or colour right?
-wording | Translate the cats into French | Translate cats into French
-wording | How do you spell colour? | How do you spell color?
-wording | Is this right: he has a cat | Is this right: he have a cat
-wording | What does "the end" mean? | What does "end" mean?
-language | ¿Hay vuelos de Madrid a Lima? | ¿Hay vuelos de Lima a Madrid?
-language | Visita a Pedro | Visita Pedro
-language | Ist das Wasser trinkbar? | Ist das Wasser nicht trinkbar?
-language | Está abierto? | Está abierto.
-script | 从北京到上海的航班 | 从上海到北京的航班
-script | Какая погода сегодня? | Какая погода завтра?
-script | क्या यह कम है? | क्या यह काम है?
-"""
+NEAR_MISSES = Path(__file__).with_name("test_cache_near_misses.txt").read_text("utf-8")
 
 REWORDINGS = """
 How do I reset my password? | How can I reset my password?
 How do I reset my password? | how to reset password
 How do I boil an egg? | What's the best way to boil eggs?
-How do you tie your shoes? | How should I tie my shoes?
+How do you tie a tie? | How should I tie a tie?
 What is the capital of France? | What's France's capital?
 What is the capital of France? | Can you tell me the capital city of France?
 What is the capital of France? | what is the capital of france
@@ -127,6 +25,14 @@ What is the difference between a frog and a toad? | Difference between toads and
 In Python, how do I sort a list? | How do I sort a list in Python?
 Find flights from London to Paris | Please find flights to Paris from London.
 Book a table for two people tonight | Book a table for 2 people tonight, please
+Book a table for two people tonight | Could you book a table for two people tonight?
+What is the weather in Berlin today? | How is the weather today in Berlin?
+What is 15% of 200? | How much is 15 percent of 200?
+How much does a stamp cost? | What is the price of a stamp?
+How do I cancel my subscription? | What's the process for cancelling my subscription?
+How do I permanently delete my account? | How can I delete my account permanently?
+What is the tallest tower in Paris? | Which is the tallest tower of Paris?
+Where is the station? | Where's the station located?
 Where can I buy a cheap car? | Where do I purchase an inexpensive car?
 What are the symptoms of flu? | What are flu symptoms?
 List the open tickets | List open tickets
