@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial, wraps
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -9,6 +10,7 @@ import msgspec
 
 from crux import InvalidInput, UsageError
 from crux.blocks.cache.computing import as_json
+from crux.blocks.ids import digest
 from crux.errors import shown
 
 if TYPE_CHECKING:
@@ -25,8 +27,10 @@ def decorate(
     options: dict[str, Any],
 ) -> Callable[..., Any]:
     calls = _Calls(function, prompt, ignore)
-    if function.__name__ == "<lambda>" and options["version"] is None:
-        raise InvalidInput("lambdas have one name, and would share answers; give each a version=")
+    bound = inspect.ismethod(function) and not inspect.isclass(function.__self__)
+    if (bound or function.__name__ == "<lambda>") and options["version"] is None:
+        kind = "the methods of two objects" if bound else "lambdas"
+        raise InvalidInput(f"{kind} have one name, and would share answers; give each a version=")
 
     def call(*args: Any, **kwargs: Any) -> Any:
         def compute() -> Any:
@@ -60,10 +64,13 @@ class _Calls:
         rest = [name for name in names if name not in (*ignore, *_SCOPE, "self", "cls")]
         self._prompt = prompt or next(iter(rest), "prompt")
         self._ignore = ignore
+        captured = _captured(function)
+        self._closure = {name: item for name, item in captured.items() if name not in ignore}
         self._keywords = next(
             (p.name for p in self._signature.parameters.values() if p.kind is p.VAR_KEYWORD), ""
         )
-        if unknown := [name for name in (self._prompt, *ignore) if name not in names]:
+        named = self._prompt, *(name for name in ignore if name not in captured)
+        if unknown := [name for name in named if name not in names]:
             raise InvalidInput(f"{function.__qualname__} has no parameter {shown(unknown[0])}")
         if "user" in ignore or self._prompt in ignore:
             raise InvalidInput("neither the prompt nor the user can be ignored")
@@ -86,7 +93,7 @@ class _Calls:
                     f"{self._name} is cached by its arguments, but {name}={shown(item)} is not "
                     f"JSON; if it has no part in the answer, pass ignore=[{name!r}]"
                 ) from None
-        return asked | {"params": {self._name: rest}}
+        return asked | {"params": {self._name: [rest, self._closure]}}
 
     def checked(self, result: Any) -> Any:
         """Refuse now what every hit would fail on."""
@@ -113,6 +120,16 @@ class _Calls:
             return get_type_hints(self._function).get("return", Any)
         except (NameError, AttributeError):  # it names what only a type checker imports
             return Any
+
+
+def _captured(function: Callable[..., Any]) -> dict[str, str]:
+    """The data that it closes over, as that is now. A factory's products differ only by it."""
+    inner, found = inspect.unwrap(function), {}
+    if inspect.isfunction(inner):
+        for name, cell in zip(inner.__code__.co_freevars, inner.__closure__ or (), strict=True):
+            with suppress(TypeError, ValueError, RecursionError):  # it is not data, or not yet set
+                found[name] = digest(msgspec.to_builtins(cell.cell_contents, order="sorted"))
+    return found
 
 
 def _model(kind: Any, value: Any) -> Any:

@@ -18,6 +18,34 @@ def test_lambdas_do_not_share_answers(local):
     assert (one(ASKED), two(ASKED)) == (1, 2)
 
 
+def test_a_factorys_functions_do_not_share_answers(local):
+    cache, calls = shared_cache(local), []
+
+    def translator(settings):
+        @cache.cached(ignore=["calls"])
+        def translate(text):
+            calls.append(text)
+            return settings["language"]
+
+        return translate
+
+    languages = ["fr", "de", "fr"]
+    assert [translator({"language": each})(ASKED) for each in languages] == languages
+    assert len(calls) == 2
+
+
+def test_two_objects_do_not_share_answers(local):
+    class Bot:
+        def ask(self, question):
+            return id(self)
+
+    cache, bots = shared_cache(local), [Bot(), Bot()]
+    with pytest.raises(crux.InvalidInput, match="version="):
+        cache.cached()(bots[0].ask)
+    answers = [cache.cached(version=n)(bot.ask)(ASKED) for n, bot in enumerate(bots)]
+    assert answers == list(map(id, bots))
+
+
 def test_a_user_among_keywords_owns_the_entry(store):
     cache = shared_cache(store)
 
