@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from hashlib import shake_128
-from itertools import takewhile
+from itertools import dropwhile
 from typing import Any, TypeAlias
 
 from crux import forks
@@ -24,8 +24,8 @@ _PROBE = "The quick brown fox jumps over 13 lazy dogs."
 
 
 def scope_of(namespace: Namespace) -> Hashable:
-    """A namespace shares its recent texts with its blocks."""
-    return tuple(takewhile(lambda segment: not isinstance(segment, BlockId), namespace.path))
+    """A namespace shares its recent texts with its blocks, but not with namespaces inside them."""
+    return tuple(dropwhile(lambda segment: isinstance(segment, BlockId), reversed(namespace.path)))
 
 
 class Embedder:

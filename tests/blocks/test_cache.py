@@ -52,6 +52,14 @@ def test_only_a_possible_rewording_is_embedded(local):
     assert [REWORDED] in embedder.calls
 
 
+def test_no_user_can_tell_from_the_embedder_what_another_asked(local):
+    embedder = WordEmbedder()
+    cache = SemanticCache(local, embed=embedder)
+    for user in "kim", "kim", "mei":
+        cache.put(ASKED, "a", user=user)
+    assert embedder.calls.count([ASKED]) == 2
+
+
 def test_the_embedder_must_agree(local):
     def unrelated(texts):
         return [[1, 0] if text == ASKED else [0, 1] for text in texts]
