@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias
 
-from crux import CruxStore, Doc, Hit, InvalidInput
+from crux import CruxStore, Doc, Hit, InvalidInput, NoEmbedder
 from crux.blocks.cache import entries
 from crux.blocks.cache.entries import ENTRY
 from crux.blocks.cache.results import CacheHit
@@ -56,10 +56,8 @@ def similar(
 def nearest(prompts: CruxStore, question: Question, threshold: float, limit: int) -> list[Hit]:
     try:
         return prompts.search(question.prompt, mode="vector", threshold=threshold, limit=limit)
-    except InvalidInput as error:
-        if "needs vector=, or an embedder" in str(error):  # a store has no other way to say so
-            return []
-        raise
+    except NoEmbedder:
+        return []
 
 
 def _match(entry: Doc, question: Question, score: float) -> Match:
