@@ -54,7 +54,7 @@ class Table:
         return [row for row in self.rows if everything or row.__name__ in names]
 
 
-@dataclass
+@dataclass(eq=False)  # so that what is built for a run can be cached by it
 class Run:
     """`texts`, `conversations` and `pairs` are the paths of data sets, where they were given."""
 

@@ -3,6 +3,7 @@
 CruxError
 ├── InvalidInput          an argument or value that Crux cannot take
 │   ├── LimitExceeded     ... because it is past a stated limit
+│   ├── NoEmbedder        ... because it needs an embedder, and the store has none
 │   └── WrongEmbedder     ... because the stored vectors come from another model
 ├── UsageError            a call that is not allowed where it was made
 │   └── Closed            ... because the store, watch or transaction has ended
@@ -34,6 +35,10 @@ class InvalidInput(CruxError):
 
 class LimitExceeded(InvalidInput):
     code = "limit_exceeded"
+
+
+class NoEmbedder(InvalidInput):
+    code = "no_embedder"
 
 
 class WrongEmbedder(InvalidInput):

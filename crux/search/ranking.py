@@ -11,7 +11,7 @@ from crux.backends import Backend
 from crux.engine.draft import Draft
 from crux.engine.query import compiled_filter
 from crux.engine.readset import ReadSet
-from crux.errors import Corrupt, InvalidInput
+from crux.errors import Corrupt, NoEmbedder
 from crux.namespaces import Namespace, locate, start_of
 from crux.search import columns
 from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best, union
@@ -58,7 +58,7 @@ class _Ranking:
             self._model = Model(request.vector.dimension, request.vector.embedder)
             self._vector = np.frombuffer(request.vector.data, "<f4")
         elif request.text and request.mode in ("vector", "hybrid"):
-            raise InvalidInput(
+            raise NoEmbedder(
                 f"a {request.mode} search needs vector=, or an embedder: open the store with "
                 "embed='local'"
             )

@@ -17,6 +17,7 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 STATUS = {
     "invalid_input": 400,
+    "no_embedder": 400,
     "wrong_embedder": 400,
     "usage_error": 400,
     "protocol_error": 400,
