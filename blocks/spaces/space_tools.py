@@ -71,10 +71,9 @@ def tools(space: "Space") -> list[Tool]:
         do not overwrite another's correction."""
         return brief(space.update(id, content, title=title, tags=tags, if_revision=revision))
 
-    def rate_memory(id: str, useful: bool) -> dict[str, int]:
+    def rate_memory(id: str, useful: bool) -> None:
         """Say whether a memory helped. That moves it up or down in later searches."""
-        note = space.feedback(id, useful)
-        return {"useful": note.useful, "useless": note.useless}
+        space.feedback(id, useful)
 
     def share_memory(id: str, visibility: Literal["user", "space"]) -> dict[str, Any]:
         """Let the user's other agents see a memory, or everyone in the space. This is for good."""

@@ -1,10 +1,13 @@
 import json
+import re
 
 import pytest
 
 import crux
 from crux.blocks.context import estimate
+from crux.transports.mcp.settings import Settings
 from tests.mcp_server.conftest import WAYS, native, on, space_key
+from tests.test_docs import page
 
 pytestmark = pytest.mark.anyio
 
@@ -27,7 +30,7 @@ async def test_two_assistants_share_a_space_and_correct_each_other(connect, site
         assert "Home: Kim lives in 北京" in await claude.get_context(query="北京")
         assert native(site).contributions() == {"claude": 1}
 
-        assert await cursor.rate_memory(id=id, useful=True) == {"useful": 1, "useless": 0}
+        await cursor.rate_memory(id=id, useful=True)
         why = await claude.explain_memory(id=id, query="Kim")
         assert (why["writer"]["agent"], why["uses"], why["ranking"]["rank"]) == ("claude", 1, 1)
 
@@ -74,6 +77,13 @@ async def test_the_tools_are_the_blocks_own_with_their_effects_as_annotations(co
     assert hints["add_memory"] == hints["claim_task"] == (False, False)
     assert hints["forget_memory"] == hints["delete_file"] == (False, True)
     assert {tool.annotations.open_world_hint for tool in tools.values()} == {False}
+
+
+async def test_the_manual_lists_every_tool_and_setting(connect):
+    rows = " ".join(re.findall(r"^\| (`[^|]*)\|", page("mcp.md"), re.M))
+    async with connect() as claude:
+        names = [*await claude.tools(), *Settings.__struct_fields__]
+    assert [name for name in names if f"`{name}`" not in rows] == []
 
 
 @pytest.mark.parametrize("by", ["key", "setting"])
