@@ -1,5 +1,6 @@
 """`crux mcp`."""
 
+import gc
 import os
 import signal
 import sys
@@ -44,11 +45,14 @@ def mcp(
 ) -> None:
     """Give an assistant a memory, as an MCP server on standard input and output."""
     need_sdk()
+    gc.disable()  # the SDK's import makes many objects, and no garbage
     import asyncio
 
     from crux.transports.mcp.service import Service
     from crux.transports.mcp.settings import Settings
 
+    gc.freeze()
+    gc.enable()
     given = {"space": space, "user": user, "agent": agent, "application": application}
     given |= {"blocks": ",".join(blocks or ())}
     chosen = given | {"shared": shared, "read_only": read_only, "max_tokens": max_tokens}
