@@ -191,6 +191,14 @@ async def test_paging_under_a_budget_misses_nothing_while_the_model_deletes(conn
         assert seen == [task.id for task in tasks]
 
 
+def test_a_cursor_keeps_to_its_order(site):
+    space = native(site)
+    for content in "abc":
+        space.add(content)
+    with pytest.raises(crux.InvalidInput, match="other order"):
+        space.list(cursor=space.list(limit=1, newest_first=True).cursor)
+
+
 async def test_a_write_with_too_large_a_result_still_succeeds(connect, site):
     async with connect(max_tokens=1000) as claude:
         added = await claude.whole("add_memory", content="tea " * 5000)
