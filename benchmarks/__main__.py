@@ -16,6 +16,7 @@ from benchmarks import (
     documents,
     interfaces,
     live,
+    mcp_server,
     memory,
     recall,
     report,
@@ -34,6 +35,7 @@ TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
 TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
 TABLES += [workspace.TABLE, workspace.INTERFACES]
 TABLES += [spaces.TABLE, spaces.INTERFACES]
+TABLES += [mcp_server.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

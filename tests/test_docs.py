@@ -26,6 +26,7 @@ EXAMPLES = {
     "counter.py": "{'count': 400}",
     "live_search.py": "lasagne",
     "progress.py": "{'critic': 3, 'reader': 3, 'writer': 3}",
+    "shared_memory.py": "The launch is on Friday (corrected by editor)",
 }
 
 

@@ -91,27 +91,32 @@ def page(
     filter: Mapping[str, Any] | None,
     limit: int | None,
     cursor: str | None,
+    newest_first: bool = False,
 ) -> Listing[Note]:
     """Notes by id. A cursor holds the last id, and for each audience its store's cursor."""
-    after, starts = _parsed(cursor)
-    most = wanted(limit)
+    after, starts = _parsed(cursor, newest_first)
+    most, order = wanted(limit), "-$key" if newest_first else None
 
     def notes(number: int, audience: Audience) -> Iterator[tuple[str, int, str | None, Doc, float]]:
         start = starts.get(number)
         while True:
-            found = visit.at(audience).list(filter=filter, limit=min(most + 1, 1000), cursor=start)
+            found = visit.at(audience).list(
+                filter=filter, order_by=order, limit=min(most + 1, 1000), cursor=start
+            )
             for doc in found.docs:
-                if doc.key > after and (strength := visit.strength(doc)) is not None:
+                unseen = doc.key < after if newest_first and after else doc.key > after
+                if unseen and (strength := visit.strength(doc)) is not None:
                     yield doc.key, number, start, doc, strength
             if (start := found.cursor) is None:
                 return
 
-    merged = list(islice(heapq.merge(*map(notes, range(len(among)), among)), most + 1))
+    streams = map(notes, range(len(among)), among)
+    merged = list(islice(heapq.merge(*streams, reverse=newest_first), most + 1))
     shown_now = [note_in(doc, strength) for *_, doc, strength in merged[:most]]
     if len(merged) <= most:
         return Listing(shown_now)
     starts |= {number: start for _, number, start, *_ in merged[:most]}
-    state = msgspec.json.encode((shown_now[-1].id, starts))
+    state = msgspec.json.encode((shown_now[-1].id, starts, newest_first))
     return Listing(shown_now, urlsafe_b64encode(state).decode())
 
 
@@ -147,12 +152,15 @@ def _later(caller: Caller, matches: Sequence[Match], *, prune: bool) -> None:
     caller.root.defer(apply)
 
 
-def _parsed(cursor: str | None) -> tuple[str, dict[int, str | None]]:
+def _parsed(cursor: str | None, newest_first: bool) -> tuple[str, dict[int, str | None]]:
     if cursor is None:
         return "", {}
     try:
-        return msgspec.json.decode(
-            urlsafe_b64decode(cursor), type=tuple[str, dict[int, str | None]]
+        after, starts, direction = msgspec.json.decode(
+            urlsafe_b64decode(cursor), type=tuple[str, dict[int, str | None], bool]
         )
     except ValueError:
         raise InvalidInput(f"the cursor {shown(cursor)} is not from a list of notes") from None
+    if direction != newest_first:
+        raise InvalidInput("the cursor is from a list in the other order")
+    return after, starts

@@ -101,10 +101,11 @@ class Notes(InSpace):
         filter: Json | None = None,
         limit: Limit | None = None,
         cursor: str | None = None,
+        newest_first: bool = False,
     ) -> Listing[Note]:
-        """The notes that the caller may see, oldest first. `filter` is on a note's fields."""
+        """The notes that the caller may see, by age. `filter` is on a note's fields."""
         visit, wanted = self._visit(), selection(facet, tag, run, participant, filter)
-        return finding.page(visit, visit.audiences, wanted, limit, cursor)
+        return finding.page(visit, visit.audiences, wanted, limit, cursor, newest_first)
 
     @operation("read", "read")
     def search(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crux.errors import CruxError
-from crux.transports.cli import demo, documents, keys, search, serve, spaces
+from crux.transports.cli import demo, documents, keys, mcp, search, serve, spaces
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("search")(search.search)
 app.command("reembed")(search.reembed)
 app.command("call")(documents.call)
 app.command("serve")(serve.serve)
+app.command("mcp")(mcp.mcp)
 app.command("demo")(demo.demo)
 app.add_typer(keys.app, name="keys")
 app.add_typer(spaces.app, name="spaces")

@@ -21,6 +21,7 @@ from crux.errors import CruxError, InvalidInput, NotFound, Unavailable
 from crux.store import CruxStore, session_of
 from crux.transports.app import App
 from crux.transports.keys import Keyring
+from crux.transports.mcp import endpoint as mcp
 from crux.transports.protocol.messages import encode
 from crux.transports.server import http, openapi, spaces
 from crux.transports.server.blobs import BlobRoutes
@@ -58,6 +59,7 @@ class Server:
         self._origins = Origins(hosts, origins)
         self._shared: Shared | None = None
         self._stopping = False
+        self._mcp = mcp.Endpoint(local, self._keyring)
         blobs = BlobRoutes(self._functions, self._keyring)
         self._routes: ASGIApp = Router(
             [
@@ -65,6 +67,7 @@ class Server:
                 Route("/blobs", blobs.put, methods=["POST"]),
                 Route("/blobs/{id}", blobs.get),
                 WebSocketRoute("/ws", _Endpoint(self._socket)),
+                Route("/mcp", self._mcp),
                 Route("/health", self._health),
                 Route("/openapi.json", self._openapi),
             ],
@@ -73,13 +76,13 @@ class Server:
             lifespan=self._lifespan,
         )
         if allowed := self._origins.allowed:
-            headers = ["authorization", "content-type", "idempotency-key", "range"]
+            headers = ["authorization", "content-type", "idempotency-key", "range", *mcp.HEADERS]
             self._routes = CORSMiddleware(
                 self._routes,
                 allowed,
-                ["GET", "HEAD", "POST"],
+                ["GET", "HEAD", "POST", "DELETE"],
                 headers,
-                expose_headers=["content-range", "etag"],
+                expose_headers=["content-range", "etag", "mcp-session-id"],
             )
         logging.getLogger("uvicorn.error").addFilter(_holds_no_key)
 
@@ -111,6 +114,7 @@ class Server:
         self._stopping = True
         if self._shared:
             await asyncio.gather(*(c.drain() for c in list(self._shared.connections)))
+        await self._mcp.drain()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A load balancer checks health by address, and learns nothing by it.
@@ -184,7 +188,8 @@ class _Endpoint:
 
 async def _nowhere(scope: Scope, receive: Receive, send: Send) -> None:
     error = NotFound(
-        "nothing is here; a Crux server has /ws, /call/<name>, /blobs, /health and /openapi.json"
+        "nothing is here; a Crux server has /ws, /call/<name>, /blobs, /mcp, /health and "
+        "/openapi.json"
     )
     await http.refusal(error)(scope, receive, send)
 
