@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
@@ -52,7 +52,7 @@ class Tool:
     @property
     def schema(self) -> dict[str, Any]:
         """The arguments, as JSON Schema."""
-        return self.arguments.model_json_schema()
+        return decode_object(_schema_of(self.arguments))
 
     def call(self, arguments: Mapping[str, Any] | str | None = None) -> Any:
         """`arguments` is an object, or its JSON. Raises InvalidInput, naming any that are wrong."""
@@ -84,6 +84,12 @@ def tool(function: Callable[..., Any], effect: Effect = "read") -> Tool:
     if effect not in ("read", "write", "destroy"):
         raise InvalidInput(f"effect is 'read', 'write' or 'destroy', not {shown(effect)}")
     return Tool(name, " ".join(function.__doc__.split()), function, effect)
+
+
+@lru_cache(maxsize=1024)
+def _schema_of(model: "type[pydantic.BaseModel]") -> bytes:
+    """Encoded, so that each caller gets a copy. Tools are often made anew for every run."""
+    return msgspec.json.encode(model.model_json_schema())
 
 
 def _dump(item: object) -> Any:
