@@ -1,16 +1,7 @@
-import os
-
 import pytest
 
 import crux
 from crux.blocks import Principal, Spaces
-
-# Before any framework is imported: none may trace, or look for a newer version of itself.
-os.environ |= {
-    "LANGSMITH_TRACING": "false",
-    "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    "DO_NOT_TRACK": "1",
-}
 
 KIM = Principal(tenant="acme", user="kim", agent="planner")
 

@@ -124,6 +124,21 @@ def test_pages_follow_each_other_and_every_change(store, clock):
     assert keys(items.search(("a",), limit=50, offset=200)) == expected()[200:250]
 
 
+def test_any_offset_is_right_in_any_order_and_beside_a_writer(local, clock):
+    def interfere(path, request):
+        if request.name == "store.list" and rivals:
+            CruxLangGraphStore(local).put(KIM, rivals.pop(), {})
+
+    rivals, items = [], CruxLangGraphStore(local.guarded(interfere))
+    names = [f"{n:04}" for n in range(2500)]
+    items.batch([PutOp(KIM, name, {}) for name in names])
+    for offset in 2400, 990, 1010, 1030, 1030, 2000, 100, 2490, 2500, 9000:
+        assert keys(items.search(KIM, offset=offset, limit=20)) == names[offset : offset + 20]
+    clock.advance(1)
+    rivals.append("newest")
+    assert keys(items.search(KIM, offset=2000, limit=1)) == ["1999"]
+
+
 def test_a_batch_reads_first_and_writes_all_or_none(store):
     items = CruxLangGraphStore(store)
     puts = [PutOp(("a",), "k", {"n": 1}), PutOp(("b",), "k", {}), PutOp(("a",), "k", {"n": 2})]

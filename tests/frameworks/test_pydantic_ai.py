@@ -154,6 +154,16 @@ async def test_long_histories_and_large_messages_are_kept_and_live(open_store):
     assert await conversations.read_entry(saved[3].id) == saved[3]
 
 
+async def test_many_conversations_are_listed_newest_first_by_scope(writer_and_reader):
+    writer, reader = map(CruxConversationStore, writer_and_reader)
+    for number in range(210):
+        await writer.save(Conversation(conversation_id=str(number)), scope=f"user{number % 2}")
+    for conversations in reader, writer:
+        found = await conversations.list_conversations(scope="user0", limit=2)
+        assert [record.conversation_id for record in found] == ["208", "206"]
+        assert len(await conversations.list_conversations()) == 210
+
+
 ids, cuts = st.sampled_from("abc"), st.integers(0, 3)
 kinds = st.sampled_from(["save", "save", "rewrite", "branch", "back", "fork", "title", "delete"])
 

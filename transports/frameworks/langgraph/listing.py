@@ -8,14 +8,18 @@ from typing import Any
 
 from langgraph.store.base import ListNamespacesOp, MatchCondition
 
-from crux import CruxStore, Doc, InvalidInput, PermissionDenied, UsageError, limits
+from crux import CruxStore, Doc, InvalidInput, PermissionDenied, UsageError
 from crux.blocks import checks
 from crux.namespaces import Path
 
 _FEW = 100  # so many are sorted sooner than an index would pay for itself
-_REMEMBERED = 1024
+_STRIDE = 1000
+_QUERIES = 16
+_REMEMBERED = 4096
 
-_updated = attrgetter("updated_ms")
+Bookmarks = dict[int, str]  # cursors by offset, which hold for as long as the store is unchanged
+
+_updated, _expires = attrgetter("updated_ms"), attrgetter("expires_ms")
 
 
 class Newest:
@@ -27,7 +31,7 @@ class Newest:
 
     def __init__(self) -> None:
         self._indexed: dict[Path, None] = {}
-        self._bookmarks: dict[object, tuple[str, str]] = {}  # the store's position, and a cursor
+        self._bookmarks: dict[object, tuple[str, Bookmarks]] = {}  # with the store's position
 
     def page(self, store: CruxStore, filter: Any, offset: int, limit: int) -> list[Doc]:
         if filter or store.path not in self._indexed:
@@ -35,47 +39,52 @@ class Newest:
             if first.cursor is None:
                 return sorted(first.docs, key=_updated, reverse=True)[offset : offset + limit]
             self._index(store)
-        # Whoever asks for a later page is likely to ask for the next, which need not count again.
-        position = store.position() if offset >= _FEW and not store.in_transaction else None
-        query = store.path, repr(filter)
-        seen_at, cursor = self._bookmarks.get((query, offset), (None, None))
-        if position and seen_at == position:
-            docs, cursor, lasting = _walk(store, filter, cursor, 0, limit)
-            if store.position() != position:
-                return self.page(store, filter, offset, limit)
-        else:
-            docs, cursor, lasting = _walk(store, filter, None, offset, limit)
-        if position and cursor and lasting:
-            _remember(self._bookmarks, (query, offset + limit), (position, cursor))
+        if offset < _FEW or store.in_transaction:
+            return _walk(store, filter, {}, offset, limit)
+        # Whoever asks for a late page will ask for others, which need not be counted out again.
+        query, position = (store.path, repr(filter)), store.position()
+        seen_at, known = self._bookmarks.get(query, (None, {}))
+        bookmarks = dict(known) if seen_at == position else {}
+        used, docs = bool(bookmarks), _walk(store, filter, bookmarks, offset, limit)
+        if store.position() == position:
+            _remember(self._bookmarks, query, (position, bookmarks), _QUERIES)
+        elif used:
+            return _walk(store, filter, {}, offset, limit)
         return docs
 
     def _index(self, store: CruxStore) -> None:
         if store.path not in self._indexed:
-            _remember(self._indexed, store.path, None)
-            with suppress(PermissionDenied, UsageError):  # a reader gets the same, more slowly
+            # A reader or a transaction gets the same without it, more slowly.
+            with suppress(PermissionDenied, UsageError):
                 store.index("$updated_at", deep=True)
+                _remember(self._indexed, store.path, None, _REMEMBERED)
 
 
 def _walk(
-    store: CruxStore, filter: Any, cursor: str | None, skip: int, limit: int
-) -> tuple[list[Doc], str | None, bool]:
-    """The documents, the cursor after them, and whether all that were passed are without a TTL."""
-    docs, lasting, left = list[Doc](), True, skip + limit
-    while left:
-        size = min(left, limits.PAGE)
+    store: CruxStore, filter: Any, bookmarks: Bookmarks, offset: int, limit: int
+) -> list[Doc]:
+    """It starts from the nearest bookmark, and leaves more until it meets a TTL."""
+    at = max((each for each in bookmarks if each <= offset), default=0)
+    cursor, docs, lasting = bookmarks.get(at), list[Doc](), True
+    if at % _STRIDE:
+        del bookmarks[at]  # the end of the page before, which has served
+    while at < offset + limit:
+        size = min(offset + limit - at, _STRIDE - at % _STRIDE)
         page = store.list(
             filter=filter, order_by="-$updated_at", limit=size, cursor=cursor, deep=True
         )
-        docs += page.docs[skip:]
-        lasting = lasting and not any(doc.expires_ms for doc in page.docs)
-        skip, left = max(0, skip - size), left - size
-        if (cursor := page.cursor) is None:
+        docs += page.docs[max(0, offset - at) :]
+        at, cursor = at + size, page.cursor
+        if cursor is None:
             break
-    return docs, cursor, lasting
+        # An expiry moves every later item up, and the store's position does not show it.
+        if lasting := lasting and not any(map(_expires, page.docs)):
+            _remember(bookmarks, at, cursor, _REMEMBERED)
+    return docs
 
 
-def _remember(memo: dict[Any, Any], key: object, value: object) -> None:
-    if len(memo) >= _REMEMBERED:
+def _remember(memo: dict[Any, Any], key: object, value: object, most: int) -> None:
+    if len(memo) >= most:
         memo.clear()
     memo[key] = value
 
@@ -92,10 +101,12 @@ def namespaces(store: CruxStore, op: ListNamespacesOp) -> list[tuple[str, ...]]:
             start = max(start, tuple(path[: (*path, "*").index("*")]), key=len)
         elif kind != "suffix":
             raise InvalidInput(f"a match type is 'prefix' or 'suffix', not {kind!r}")
-    found: list[Any] = [start + inner for inner in store.namespace(*start).namespaces()]
-    for condition in conditions:
-        if condition != ("prefix", start):
-            found = [path for path in found if _matches(path, condition)]
+    rest = [condition for condition in conditions if condition != ("prefix", start)]
+    # One more, in case the first is the root, which has no name in LangGraph.
+    most = None if rest or op.max_depth is not None else offset + limit + 1
+    found: list[Any] = [start + inner for inner in store.namespace(*start).namespaces(limit=most)]
+    for condition in rest:
+        found = [path for path in found if _matches(path, condition)]
     # They come in order, so those that are cut to the same are neighbours.
     cut = [path for path, _ in groupby(path[: op.max_depth] for path in found) if path]
     return cut[offset : offset + limit]

@@ -31,6 +31,7 @@ from crux.transports.frameworks.langgraph import filters, listing
 from crux.transports.frameworks.langgraph.indexing import Indexing
 from crux.transports.frameworks.langgraph_items import EXTRAS, document_key, item_in, write_of
 from crux.twins import in_thread
+from crux.writes import Batch
 
 Labels = tuple[str, ...]
 Read = tuple[Labels, Doc]
@@ -88,7 +89,7 @@ class _Items(BaseStore):
         ops = list(ops)
         if len(ops) == 1 and isinstance(put := ops[0], PutOp) and not self.embeddings:
             [(labels, writes)] = self._writes([put]).items()
-            await self._at(labels).awrite(writes)  # no thread: tasks share one commit
+            await self._at(labels)._arun(_quiet(writes))  # no thread: tasks share one commit
             return [None]
         return await in_thread(self.batch, ops)
 
@@ -145,7 +146,7 @@ class _Items(BaseStore):
     def _commit(self, writes: Mapping[Labels, list[Set | Delete]]) -> None:
         places = [(self._at(labels), its) for labels, its in writes.items()]
         if len(places) == 1:
-            places[0][0].write(places[0][1])
+            places[0][0]._run(_quiet(places[0][1]))
         else:
             self.store.mutate(lambda tx: [place.within(tx).write(its) for place, its in places])
 
@@ -242,6 +243,11 @@ class AsyncCruxLangGraphStore(_Items):
         return True
 
 
+def _quiet(writes: list[Any]) -> Batch:
+    """`store.write`, without sending and decoding the documents that were written."""
+    return Batch(writes, results=False)
+
+
 def _checked(ops: Iterable[Op]) -> list[Op]:
     ops = list(ops)
     for op in ops:
@@ -252,13 +258,20 @@ def _checked(ops: Iterable[Op]) -> list[Op]:
     return ops
 
 
+def _times(doc: Doc) -> tuple[datetime, datetime]:
+    """As `created_at` and `updated_at`, by a quicker way: they would show in a `get`."""
+    created = _moment(doc.created_ms / 1000, UTC)
+    same = doc.updated_ms == doc.created_ms
+    return created, created if same else _moment(doc.updated_ms / 1000, UTC)
+
+
 def _item(labels: Labels, doc: Doc) -> Item:
     key, value, _ = item_in(doc)
-    created, updated = _moment(doc.created_ms / 1000, UTC), _moment(doc.updated_ms / 1000, UTC)
+    created, updated = _times(doc)
     return Item(value=value, key=key, namespace=labels, created_at=created, updated_at=updated)
 
 
 def _found(labels: Labels, doc: Doc) -> SearchItem:
     key, value, _ = item_in(doc)
-    created, updated = _moment(doc.created_ms / 1000, UTC), _moment(doc.updated_ms / 1000, UTC)
+    created, updated = _times(doc)
     return SearchItem(labels, key, value, created, updated, getattr(doc, "score", None))

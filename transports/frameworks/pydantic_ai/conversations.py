@@ -60,11 +60,12 @@ class CruxConversationStore(ConversationStore):
     async def read_records(
         self, *, scope: str | None = None, limit: int | None = None
     ) -> Sequence[ConversationRecord]:
-        if not self._indexed:
+        records = _Ledger(self.store).records
+        if not self._indexed and await records.acount() > _PAGE:
             self._indexed = True
             with suppress(PermissionDenied):  # a reader gets the same, more slowly
                 for fields in ("updated",), ("scope", "updated"):
-                    await _Ledger(self.store).records.aindex(*fields)
+                    await records.aindex(*fields)
         return await self.store.aquery(lambda tx: _Ledger(tx).newest(scope, limit))
 
     async def read_history(
