@@ -21,10 +21,16 @@ def local(clock):
 @pytest.fixture(params=["namespace", "space"])
 def store(request, open_store, clock):
     """Each kind of store, plain and inside a space, under a clock that stands still."""
-    root = open_store(clock=clock)
-    if request.param == "space":
-        return Spaces(root, KIM)["shop"].store()
-    return root.namespace("app")
+    if request.param == "namespace":
+        yield open_store(clock=clock).namespace("app")
+    elif request.node.callspec.params["open_store"] != "remote":
+        yield Spaces(open_store(clock=clock), KIM)["shop"].store()
+    else:  # by a key that reaches that space alone
+        local = request.getfixturevalue("local")
+        rights = {"permissions": ["read", "write"], "spaces": ["shop"]}
+        _, key = crux.Keys(local).create("k", tenant="acme", user="kim", agent="planner", **rights)
+        with crux.Server(local).start(port=0) as server, crux.open(server.url, key=key) as remote:
+            yield Spaces(remote, KIM)["shop"].store()
 
 
 @pytest.fixture
