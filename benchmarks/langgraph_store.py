@@ -103,7 +103,7 @@ def langgraph_pages(run: Run) -> list[Line]:
     def after_writes(store: Any) -> Trial:
         def depths() -> Iterator[int]:  # inputs are made with the clock stopped
             for depth in corpus.page_depths(run.documents):
-                store.store.put(("other",), "k", {"depth": depth})
+                store.set((corpus.key(depth), corpus.document(depth)))
                 yield depth
 
         return workloads.pages(run, in_turn(store.page), depths(), by_key=False)
@@ -112,7 +112,7 @@ def langgraph_pages(run: Run) -> list[Line]:
         line("first page", pages(lambda: itertools.repeat(0))),
         line("page after page", pages(lambda: itertools.cycle(range(0, run.documents, PAGE)))),
         line("page at a random offset", pages(lambda: corpus.page_depths(run.documents))),
-        line("the same, each after a write", after_writes),
+        line("the same, each after a write to it", after_writes),
         line("page, 1% filter", lambda s: workloads.filtered_pages(run, s.filtered, by_key=False)),
     ]
 

@@ -62,10 +62,10 @@ def test_it_passes_the_conformance_suite(store):
 
 def test_a_graph_pauses_resumes_and_forks_as_on_the_sqlite_saver(store):
     def story(saver):
-        asking(saver).invoke({"log": ["start"], "kept": "x" * 1000}, ONE)
+        asking(saver).invoke({"log": ["start"], "kept": "x" * 3000}, ONE)
         paused = asking(saver).get_state(ONE, subgraphs=True)
         done = asking(saver).invoke(Command(resume="yes"), ONE)
-        fork = asking(saver).update_state(paused.config, {"kept": "y" * 1000}, as_node="beside")
+        fork = asking(saver).update_state(paused.config, {"kept": "y" * 3000}, as_node="beside")
         history = [(s.values, s.next, s.metadata) for s in asking(saver).get_state_history(ONE)]
         steps = [(each.metadata["step"], len(each.pending_writes)) for each in saver.list(None)]
         return (
@@ -117,27 +117,38 @@ def test_a_channel_may_be_larger_than_a_document(open_store):
 def test_an_unchanged_channel_is_stored_once_and_outlives_a_prune(local):
     saver = CruxSaver(local)
     graph = stepping(saver)
-    graph.invoke({"kept": "old" * 100}, ONE)
-    graph.invoke({"kept": "new" * 100}, ONE)
-    copies = everything(local).count("new" * 100)
+    graph.invoke({"kept": "old" * 1000}, ONE)
+    graph.invoke({"kept": "new" * 1000}, ONE)
+    copies = everything(local).count("new" * 1000)
     for _ in range(5):
         graph.invoke({"log": ["again"]}, ONE)
-    assert everything(local).count("new" * 100) == copies
+    assert everything(local).count("new" * 1000) == copies
     before = graph.get_state(ONE).values
     saver.prune(["1"])
     assert graph.get_state(ONE).values == before
-    assert (everything(local).count("new" * 100), "old" * 100 in everything(local)) == (1, False)
+    assert (everything(local).count("new" * 1000), "old" * 1000 in everything(local)) == (1, False)
+
+
+def test_putting_a_checkpoint_again_leaves_its_children_as_they_were(local):
+    saver = CruxSaver(local)
+    stepping(saver).invoke({"kept": "old" * 1000}, ONE)
+    _, parent, _ = saver.list(ONE)
+    parent.checkpoint["channel_values"]["kept"] = "new" * 1000
+    parent.checkpoint["channel_versions"]["kept"] = "9"
+    saver.put(parent.parent_config, parent.checkpoint, parent.metadata, {"kept": "9"})
+    assert saver.get(parent.config)["channel_values"]["kept"] == "new" * 1000
+    assert saver.get(ONE)["channel_values"]["kept"] == "old" * 1000
 
 
 def test_threads_of_another_saver_can_be_put_into_it(local):
     ours = CruxSaver(local)
     with SqliteSaver.from_conn_string(":memory:") as theirs:
-        stepping(theirs).invoke({"log": ["a"], "kept": "x" * 1000}, ONE)
+        stepping(theirs).invoke({"log": ["a"], "kept": "x" * 3000}, ONE)
         for each in reversed(list(theirs.list(ONE))):
             ours.put(each.parent_config or ONE, each.checkpoint, each.metadata, {})
     assert stepping(ours).invoke({"log": ["b"]}, ONE) == {
         "log": ["a", "step", "b", "step"],
-        "kept": "x" * 1000,
+        "kept": "x" * 3000,
     }
 
 

@@ -11,6 +11,7 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
 
 import crux
+from crux.blocks import Facts
 from crux.testing import ManualClock
 from crux.transports.frameworks.langgraph import AsyncCruxLangGraphStore, CruxLangGraphStore
 
@@ -88,6 +89,13 @@ def test_a_renewal_never_undoes_a_newer_write(local, clock):
     clock.advance(30)
     assert CruxLangGraphStore(local.guarded(interfere)).get(KIM, "a").value == {}
     assert local.namespace(*KIM).get("a").expires_at is None
+
+
+def test_a_search_of_everything_reaches_no_block_or_space(local, writer_and_reader):
+    CruxLangGraphStore(writer_and_reader[0]).put(KIM, "private", {})
+    Facts(local.namespace(*KIM)).add("Has a cat")
+    items = CruxLangGraphStore(local, index={})
+    assert items.search(()) == items.search((), query="cat") == items.list_namespaces() == []
 
 
 def test_a_reader_needs_no_right_to_write(writer_and_reader, clock):

@@ -19,8 +19,9 @@ from pydantic_ai.models.test import TestModel
 
 import crux
 from crux import limits
-from crux.blocks import Episodes, Facts, Memory, Workspace
+from crux.blocks import Episodes, Facts, Memory, Spaces, Workspace
 from crux.transports.frameworks.pydantic_ai import CruxConversationStore, CruxMemory, CruxToolset
+from tests.frameworks.conftest import KIM
 
 pytestmark = pytest.mark.anyio
 
@@ -88,6 +89,17 @@ async def test_a_memory_can_be_only_read_and_kept_out_of_the_instructions(local)
     assert (info.function_tools, info.instructions) == ([], None)
     assert "My dog is Rex" in str(request.parts)
     assert len(await Episodes(local).alist()) == 1
+
+
+async def test_a_space_is_a_memory_beside_another(local):
+    space = Spaces(local, KIM)["shop"]
+    await Facts(local).aadd("Refunds take a week")
+    model = scripted(TextPart("Noted"), TextPart("Yes"))
+    agent = Agent(model, capabilities=[CruxMemory(space), CruxMemory(Facts(local))])
+    await agent.run("Refunds need two approvals")
+    await agent.run("Do refunds take approvals?")
+    assert "two approvals" in model.asked[1][1].instructions
+    assert "take a week" in model.asked[1][1].instructions
 
 
 async def test_a_streamed_run_is_recorded(local):

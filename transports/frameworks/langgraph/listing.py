@@ -17,7 +17,9 @@ _STRIDE = 1000
 _QUERIES = 16
 _REMEMBERED = 4096
 
-Bookmarks = dict[int, str]  # cursors by offset, which hold for as long as the store is unchanged
+Bookmarks = dict[
+    int, str
+]  # cursors by offset, which hold for as long as their subtree is unchanged
 
 _updated, _expires = attrgetter("updated_ms"), attrgetter("expires_ms")
 
@@ -44,9 +46,9 @@ class Newest:
         # Whoever asks for a late page will ask for others, which need not be counted out again.
         query, position = (store.path, repr(filter)), store.position()
         seen_at, known = self._bookmarks.get(query, (None, {}))
-        bookmarks = dict(known) if seen_at == position else {}
+        bookmarks = dict(known) if seen_at and _unchanged(store, seen_at) else {}
         used, docs = bool(bookmarks), _walk(store, filter, bookmarks, offset, limit)
-        if store.position() == position:
+        if _unchanged(store, position):
             _remember(self._bookmarks, query, (position, bookmarks), _QUERIES)
         elif used:
             return _walk(store, filter, {}, offset, limit)
@@ -77,10 +79,14 @@ def _walk(
         at, cursor = at + size, page.cursor
         if cursor is None:
             break
-        # An expiry moves every later item up, and the store's position does not show it.
+        # An expiry moves every later item up, and the change feed shows it only later.
         if lasting := lasting and not any(map(_expires, page.docs)):
             _remember(bookmarks, at, cursor, _REMEMBERED)
     return docs
+
+
+def _unchanged(store: CruxStore, since: str) -> bool:
+    return next(iter(store.changes(since, deep=True, follow=False)), None) is None
 
 
 def _remember(memo: dict[Any, Any], key: object, value: object, most: int) -> None:

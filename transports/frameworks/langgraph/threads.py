@@ -1,8 +1,8 @@
 """One thread's checkpoints, as the documents of one namespace. `<…>` is a digest.
 
-    c/<checkpoint_ns>/id                a checkpoint, its metadata and its small channels
-    v/<checkpoint_ns, id>/channel       a larger channel, as the checkpoint that changed it left it
-    w/<checkpoint_ns, id>/task/index    a pending write
+    c/<checkpoint_ns>/id                      a checkpoint, its metadata and its small channels
+    v/<checkpoint_ns, id, version>/channel    a larger channel, under the checkpoint that changed it
+    w/<checkpoint_ns, id>/task/index          a pending write
 
 A checkpoint shares each unchanged channel with its parent. Whatever the serializer turns into plain
 data is kept as JSON, for people and filters to read, and all else as its bytes in base64.
@@ -30,7 +30,7 @@ from crux.values import encode_object
 
 Saved = dict[str, Any]  # a checkpoint's document
 
-_INLINE_BYTES = 256
+_INLINE_BYTES = 2048
 _DELTAS = "counters_since_delta_snapshot"  # names the channels that are rebuilt from ancestors
 
 
@@ -61,26 +61,34 @@ class Thread:
         def write(store: CruxStore, inherited: Mapping[str, Any]) -> None:
             channels, writes = {}, []
             for name, value in values.items():
-                version, old = versions.get(name), inherited.get(name)
-                if name not in changed and version and old and old["version"] == version:
-                    channels[name] = old
+                if name in inherited:
+                    channels[name] = inherited[name]
                     continue
+                version = versions.get(name)
                 held, size = packed.get(name) or self._packed(value)
                 if size > _INLINE_BYTES:
-                    writes.append(spill.write_of(store, key := _key("v", ns, id) + name, held))
+                    key = _key("v", ns, id, str(version)) + name
+                    writes.append(spill.write_of(store, key, held))
                     held = {"key": key}
                 channels[name] = {"version": version, **held}
             saved = {**place, "id": id, "checkpoint": rest, "channels": channels}
             store.write([*writes, spill.write_of(store, _key("c", ns) + id, saved)])
 
-        def inherit(tx: CruxStore) -> None:
-            parent = self.within(tx).find(ns, place["parent"])
-            write(tx, parent["channels"] if parent else {})
+        def unchanged(thread: Thread) -> dict[str, Any]:
+            wanted = place["parent"] and len(packed) < len(values)
+            parent = thread.find(ns, place["parent"]) if wanted else None
+            return {
+                name: held
+                for name, held in (parent["channels"] if parent else {}).items()
+                if name not in changed and held["version"] and held["version"] == versions.get(name)
+            }
 
-        if place["parent"] and len(packed) < len(values):
-            self.store.mutate(inherit)
+        inherited = unchanged(self)
+        if any("key" in held for held in inherited.values()):
+            # A transaction, or a prune could delete what this is about to share.
+            self.store.mutate(lambda tx: write(tx, unchanged(self.within(tx))))
         else:
-            write(self.store, {})
+            write(self.store, inherited)
 
     def put_writes(
         self, ns: str, id: str, writes: Sequence[tuple[str, Any]], task: str, path: str
@@ -155,14 +163,11 @@ class Thread:
         self._keep(everything, kept)
 
     def _keep(self, everything: Mapping[tuple[str, str], Saved], kept: set[Any]) -> None:
-        def keys_of(saved: Saved) -> list[str]:
-            return [held["key"] for held in saved["channels"].values() if "key" in held]
-
-        doomed = set[str]()
+        used = {held.get("key") for at in kept for held in everything[at]["channels"].values()}
+        doomed = [doc.key for doc in self.store.scan("v/", page_size=100) if doc.key not in used]
         for ns, id in everything.keys() - kept:
-            doomed.update([_key("c", ns) + id], keys_of(everything[ns, id]))
-            doomed.update(doc.key for doc in self.store.scan(_key("w", ns, id)))
-        self.store.delete_many(doomed.difference(*(keys_of(everything[at]) for at in kept)))
+            doomed += [_key("c", ns) + id, *(d.key for d in self.store.scan(_key("w", ns, id)))]
+        self.store.delete_many(doomed)
 
     def _value(self, doc: Doc) -> Saved:
         return spill.value_in(self.store, doc)  # type: ignore[no-any-return]
