@@ -36,5 +36,5 @@ clean:
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -e '.[embed,mcp]' -r benchmarks/requirements.txt
+	.venv-bench/bin/python -m pip install -q -e '.[all]' -r benchmarks/requirements.txt
 	touch $@

@@ -14,7 +14,9 @@ from benchmarks import (
     blocks,
     cache,
     documents,
+    frameworks,
     interfaces,
+    langgraph_store,
     live,
     mcp_server,
     memory,
@@ -36,6 +38,7 @@ TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
 TABLES += [workspace.TABLE, workspace.INTERFACES]
 TABLES += [spaces.TABLE, spaces.INTERFACES]
 TABLES += [mcp_server.TABLE]
+TABLES += [langgraph_store.TABLE, frameworks.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -114,9 +114,12 @@ class Namespaces(Request):
     returns = list[Path]
 
     blocks: bool = False
+    limit: int | None = None
 
     def __post_init__(self) -> None:
         check_flags(blocks=self.blocks)
+        if self.limit is not None and (type(self.limit) is not int or self.limit < 1):
+            check_limit(self.limit)
 
 
 class Position(Request):

@@ -167,9 +167,9 @@ class CruxStore(Handle, Generic[T]):
         spec: Any = filter
         return self._run(requests.Count(prefix, spec, deep, blocks))
 
-    def namespaces(self, *, blocks: bool = False) -> builtins.list[Path]:
+    def namespaces(self, *, blocks: bool = False, limit: int | None = None) -> builtins.list[Path]:
         """The paths from here to every namespace that holds a document; `()` is this one."""
-        return self._run(requests.Namespaces(blocks))
+        return self._run(requests.Namespaces(blocks, limit))
 
     def usage(self) -> Usage:
         """The size of the whole subtree, blocks included. It reads every document."""

@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -6,6 +7,10 @@ import crux
 from crux.testing import ManualClock
 
 pytest_plugins = ["tests.children"]
+
+# For the tests and the programs that they start: no framework may trace, or look for updates.
+os.environ |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+os.environ |= {"DO_NOT_TRACK": "1", "PYDANTIC_AI_NO_BANNER": "1"}
 
 KEY = "a-test-key-of-16+-chars"
 

@@ -24,9 +24,13 @@ EXAMPLES = {
     "assistant.py": "You told me: My dog is called Rex",
     "chat.py": "['planner: I have a plan.', 'planner: First, find sources.']",
     "counter.py": "{'count': 400}",
+    "langgraph_memory.py": "Recalled: My cats sleep all day",
     "live_search.py": "lasagne",
+    "openai_agent.py": "Lives in Oslo",
     "progress.py": "{'critic': 3, 'reader': 3, 'writer': 3}",
     "shared_memory.py": "The launch is on Friday (corrected by editor)",
+    "pydantic_agent.py": "My dog is called Rex",
+    "tool_loop.py": "['Lives in Oslo']",
 }
 
 

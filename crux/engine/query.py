@@ -46,9 +46,11 @@ class Query:
         """The documents among these that match. `filtered`: the filter is known to hold."""
         docs = documents.decode_all(map(_payload, rows))
         if self.deep:
-            depth = len(self.namespace.path)
+            depth, own = len(self.namespace.path), self.namespace.start
             docs = [
-                replace(doc, namespace=locate(row[0])[0].path[depth:])
+                doc
+                if row[0].startswith(own)
+                else replace(doc, namespace=locate(row[0])[0].path[depth:])
                 for row, doc in zip(rows, docs, strict=True)
                 if doc.key.startswith(self.prefix)
             ]

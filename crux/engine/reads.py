@@ -133,9 +133,10 @@ class Reads:
         self.seen.spans.update(spans)
         drafted = (a for a, r in draft.edits.items() if r and any(x <= a < y for x, y in spans))
         found = {inner.tree: inner for inner, _ in map(locate, drafted)}
+        most = len(found) + (request.limit or 2**63)  # the drafted ones may come last
         for low, high in spans:
             size = 1  # one live document proves a namespace, and the rest of it is skipped
-            while rows := draft.reader.addresses((low, high), size):
+            while len(found) < most and (rows := draft.reader.addresses((low, high), size)):
                 for address, deadline in rows:
                     if address not in draft.edits and (deadline is None or deadline > draft.now):
                         inner = locate(address)[0]
@@ -145,7 +146,7 @@ class Reads:
                         break
                 else:
                     low, size = after(rows[-1][0]), 256
-        return [found[tree].path[len(namespace.path) :] for tree in sorted(found)]
+        return [found[tree].path[len(namespace.path) :] for tree in sorted(found)[: request.limit]]
 
     def _changes(self, namespace: Namespace, request: Changes) -> ChangePage:
         reader, spans = self.draft.reader, namespace.spans(deep=request.deep, blocks=request.blocks)

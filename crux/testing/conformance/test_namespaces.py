@@ -86,6 +86,15 @@ class TestNamespaces(Suite):
         top.namespace("emptied").delete_many(["x", "y"])
         assert top.namespaces() == [(), ("a", "b"), ("c",)]
 
+    def test_namespaces_stops_at_a_limit(self, store: CruxStore) -> None:
+        def first_two(tx: CruxStore) -> object:
+            tx.namespace("z").set("k", {})
+            return tx.namespaces(limit=2)
+
+        for name in "cab":
+            store.namespace(name).set("k", {})
+        assert store.namespaces(limit=2) == store.mutate(first_two) == [("a",), ("b",)]
+
     @pytest.mark.parametrize("removal", ["clear", "erase"])
     def test_removal_takes_the_whole_subtree_with_its_blocks(
         self, store: CruxStore, removal: str
