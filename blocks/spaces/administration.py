@@ -56,7 +56,7 @@ class Administration(InSpace):
         decay: Decay | msgspec.UnsetType | None = Keep,
     ) -> SpaceInfo:
         """Make a space, or change the settings that are given. None ends a limit, TTL or decay."""
-        (visit := self._visit()).check_writable()
+        (visit := self._visit()).check_writable(archived_too=True)
         info = visit.info if visit.record else SpaceInfo(name=self.id, created_at=visit.now)
         if kind not in (None, info.kind):
             if visit.record and _has_notes(visit):
@@ -71,6 +71,8 @@ class Administration(InSpace):
         }
         changes: Json = {name: item for name, item in given.items() if item is not None}
         changes |= {name: item for name, item in ending.items() if item is not Keep}
+        if changes or kind:
+            visit.check_active()  # an agent can still be shut out of an archive
         for agent in participants or ():
             checks.label(agent, "an agent")
         info = replace(info, **changes, participants={**info.participants, **(participants or {})})

@@ -124,6 +124,8 @@ def of_spaces(caller: Caller, visits: Sequence[Visit], focus: Focus) -> list[Off
 
 
 def _of_blocks(visit: Visit, focus: Focus) -> list[Offer]:
+    if not visit.record or visit.record["kind"] == "evolution":  # it offers only what was shipped
+        return []
     sections = []
     for blocks in (visit.at(audience, STORE) for audience in visit.audiences):
         sections += Facts(blocks).sections(focus)

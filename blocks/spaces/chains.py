@@ -20,6 +20,7 @@ from crux import (
 from crux.blocks.ids import digest, new_id
 from crux.blocks.spaces.audiences import Audience
 from crux.blocks.spaces.feed import emit
+from crux.blocks.spaces.layout import POINTERS
 from crux.blocks.spaces.notes import InSpace
 from crux.blocks.spaces.operations import Caller, operation
 from crux.blocks.spaces.principal import Principal
@@ -29,6 +30,7 @@ from crux.errors import shown
 from crux.twins import threaded
 
 CHAINS = "chains"
+_PREFIX = 12  # an id starts with so much of the digest of its target
 
 Status = Literal["active", "completed", "cancelled", "revoked"]
 
@@ -67,11 +69,9 @@ class Chains(InSpace):
         Each note is the caller's own, or one that all here see, or one that `parent` gave.
         """
         visit, who = self._visit().for_writing(), self.principal
-        audience, above = (
-            visit.audience(visibility, pool),
-            None if parent is None else self._received(parent).value,
-        )
-        if above and not _is_open(self._store, above):
+        audience = visit.audience(visibility, pool)
+        above = None if parent is None else self._received(parent).value
+        if above and not _is_open(self._caller, above):
             raise Conflict(f"the delegation {shown(parent)} is no longer active")
         if above and above["depth"] + 1 >= limits.CHAIN_DEPTH:
             raise LimitExceeded(f"a chain is at most {limits.CHAIN_DEPTH} delegations deep")
@@ -80,19 +80,16 @@ class Chains(InSpace):
             raise PermissionDenied("what was delegated cannot be passed on to a wider audience")
         items = [given.get(id) or _granted(visit, id, audience) for id in dict.fromkeys(notes)]
         id = _prefix(checked_name(to)) + new_id()
-        value: dict[str, Any] = {"id": id, "purpose": purpose, "source": self.id, "target": to}
-        value |= {"items": items, "notes": [item["id"] for item in items], "status": "active"}
-        value |= {
-            "parent": parent,
-            "depth": above["depth"] + 1 if above else 0,
-            "audience": audience,
-        }
-        value |= {
-            "user": who.user,
-            "agent": who.agent,
-            "application": who.application,
-            "users": who.users,
-        }
+        # It names the makers of those above it, so it is erased with them too.
+        users = sorted({*who.users, *(above["users"] if above else ())})
+        ends: dict[str, Any] = {"source": self.id, "target": to, "users": users}
+        value = ends | {"id": id, "purpose": purpose, "status": "active", "audience": audience}
+        value |= {"items": items, "notes": [item["id"] for item in items], "parent": parent}
+        value |= {"depth": above["depth"] + 1 if above else 0}
+        value |= {"user": who.user, "agent": who.agent, "application": who.application}
+        ways = [("source", self.id), *(("note", note) for note in value["notes"])]
+        ways += [("parent", parent)] if parent else []
+        self._caller.tenant.namespace(POINTERS).set_many({f"{digest(w)}/{id}": ends for w in ways})
         emit(self._caller, "delegation.made", audience, space=to, delegation=id)
         return _delegation(self._store.set(id, value))
 
@@ -101,7 +98,7 @@ class Chains(InSpace):
         """Those that this space has received, or with `made`, that the caller has made from it."""
         visit = self._visit()
         if made:
-            docs = self._store.scan(filter={"source": self.id}, order_by="$created_at")
+            docs = _pointed_to(self._caller, "source", self.id)
             return [_delegation(doc) for doc in docs if _made_by(visit, doc.value)]
         return [
             _delegation(d) for d in self._store.scan(_prefix(self.id)) if _meant_for(visit, d.value)
@@ -111,16 +108,11 @@ class Chains(InSpace):
     def delegated(self, id: Name) -> list[Note]:
         """The notes of a delegation to this space, as they are now. None once it has ended."""
         value = self._received(id).value
-        if not _is_open(self._store, value):
+        if not _is_open(self._caller, value):
             return []
         found = []
         for item in value["items"]:
-            # Through the eyes of whoever granted it, who may have lost the right since.
-            user, agent, application = item["by"]
-            eyes = Principal(
-                self.principal.tenant, user, agent, application, spaces=(item["space"],)
-            )
-            if held := Visit(Caller(self._caller.root, eyes), item["space"]).find(item["id"]):
+            if held := _as_maker(self._caller, item["by"], item["space"]).find(item["id"]):
                 found.append(note_in(held.doc))
         return found
 
@@ -149,7 +141,7 @@ class Chains(InSpace):
         visit, doc = self._visit(), self._store.get(id)
         tree = [doc if doc and _made_by(visit, doc.value) else self._received(id)]
         for above in tree:
-            below = self._store.scan(filter={"parent": above.key}, order_by="$created_at")
+            below = _pointed_to(self._caller, "parent", above.key)
             tree += [each for each in below if Audience(*each.value["audience"]) in visit.sees]
         return list(map(_delegation, tree))
 
@@ -170,7 +162,7 @@ class Chains(InSpace):
 
 
 def exposures(caller: Caller, note: str) -> list[Exposure]:
-    docs = caller.tenant.namespace(CHAINS).scan(filter={"notes": {"$contains": note}})
+    docs = _pointed_to(caller, "note", note)
     seen = ((doc, Audience(*doc.value["audience"])) for doc in docs)
     return [Exposure(d.created_at, a.visibility, a.application, d.value["target"]) for d, a in seen]
 
@@ -182,13 +174,27 @@ def _granted(visit: Visit, id: str, to: Audience) -> dict[str, Any]:
     return {"id": id, "space": visit.name, "by": [who.user, who.agent, who.application]}
 
 
+def _pointed_to(caller: Caller, *way: str) -> list[Doc]:
+    """The delegations with a source, a parent or a note, oldest first."""
+    pointers = caller.tenant.namespace(POINTERS).scan(f"{digest(way)}/")
+    ids = sorted((doc.key.partition("/")[2] for doc in pointers), key=lambda id: id[_PREFIX:])
+    return list(filter(None, map(caller.tenant.namespace(CHAINS).get, ids)))
+
+
+def _maker(value: dict[str, Any]) -> list[Any]:
+    return [value["user"], value["agent"], value["application"]]
+
+
+def _as_maker(caller: Caller, maker: list[Any], space: str) -> Visit:
+    """Through the eyes of whoever granted something, who may have lost the right since."""
+    user, agent, application = maker
+    eyes = Principal(caller.principal.tenant, user, agent, application, spaces=(space,))
+    return Visit(Caller(caller.root, eyes), space)
+
+
 def _made_by(visit: Visit, value: dict[str, Any]) -> bool:
     who = visit.principal
-    own = [value[name] for name in ("user", "agent", "application")] == [
-        who.user,
-        who.agent,
-        who.application,
-    ]
+    own = _maker(value) == [who.user, who.agent, who.application]
     return value["source"] == visit.name and visit.mode != "none" and (own or who.is_operator)
 
 
@@ -196,8 +202,9 @@ def _meant_for(visit: Visit, value: dict[str, Any]) -> bool:
     return value["target"] == visit.name and Audience(*value["audience"]) in visit.sees
 
 
-def _is_open(chains: CruxStore, value: dict[str, Any]) -> bool:
-    while value["status"] == "active":
+def _is_open(caller: Caller, value: dict[str, Any]) -> bool:
+    chains = caller.tenant.namespace(CHAINS)
+    while value["status"] == "active" and _as_maker(caller, _maker(value), value["source"]).record:
         if value["parent"] is None:
             return True
         if (above := chains.get(value["parent"])) is None:
@@ -207,7 +214,7 @@ def _is_open(chains: CruxStore, value: dict[str, Any]) -> bool:
 
 
 def _prefix(target: str) -> str:
-    return digest(target)[:12]
+    return digest(target)[:_PREFIX]
 
 
 def _delegation(doc: Doc) -> Delegation:

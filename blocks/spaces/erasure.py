@@ -6,29 +6,38 @@ what the steps before it deleted.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from crux import BlockId, Conflict, CruxStore, Doc, NotFound, PermissionDenied
+from crux import BlockId, Conflict, CruxStore, Doc, InvalidInput, NotFound, PermissionDenied
 from crux.blocks.cache import SemanticCache
 from crux.blocks.ids import digest
 from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.facts.block import Facts
-from crux.blocks.memory.facts.intake import PROPOSALS
 from crux.blocks.memory.reflections import Reflections
 from crux.blocks.spaces import audiences, ledger, rules
 from crux.blocks.spaces.audiences import DEPTH
 from crux.blocks.spaces.chains import CHAINS
 from crux.blocks.spaces.directory import USERS
+from crux.blocks.spaces.evolution import IMPROVEMENTS
 from crux.blocks.spaces.feed import emit
-from crux.blocks.spaces.layout import ATTACHED, EVENTS, SIZES, SPACE, SPACES, erasures_of
+from crux.blocks.spaces.layout import (
+    ATTACHED,
+    ENTERED,
+    EVENTS,
+    POINTERS,
+    SIZES,
+    SPACE,
+    SPACES,
+    erasures_of,
+)
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.principal import Principal
-from crux.blocks.spaces.records import SpaceInfo
 from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.namespaces import Path
@@ -38,9 +47,13 @@ _AT_ONCE = 500
 _BEYOND = [
     "namespaces outside Spaces, and other tenants",
     "records, values and knowledge that do not name the user",
+    "the keys that name the user",
     "exports, backups, and what webhooks and models were sent",
 ]
-_ATTRIBUTED = "episodes", "facts", "reflections", SemanticCache.kind
+_REMOVERS: dict[str, Any] = {block.kind: block for block in (Episodes, Facts, Reflections)}
+_ATTRIBUTED = *_REMOVERS, SemanticCache.kind  # each may draw on those before it
+# Any writer of a space can put anything in a shared block, and that must not stop an erasure.
+_STRAY = InvalidInput, KeyError, TypeError, ValueError
 
 
 class Erasure(Struct, frozen=True):
@@ -62,8 +75,10 @@ def erase_user(caller: Caller, user: str, *, dry_run: bool) -> Erasure:
     entry = _journal(caller, "user", user)
     if not dry_run:
         entry.set("erasure", {"tenant": who.tenant, "user": user})
+    caller.root.flush()  # deferred bookkeeping names its user too
     report = _UserErasure(Caller(caller.root, Principal(who.tenant)), user, dry_run).run()
     if not dry_run:
+        caller.root.sweep()  # no read finds what has expired, yet it is stored until then
         entry.erase()
     return report
 
@@ -71,30 +86,32 @@ def erase_user(caller: Caller, user: str, *, dry_run: bool) -> Erasure:
 def delete_space(
     caller: Caller, name: str, reason: str, *, cascade: bool, dry_run: bool
 ) -> Erasure:
-    entry, visit = _journal(caller, "space", name), Visit(caller, name)
-    if visit.mode == "read":
-        raise PermissionDenied(f"this caller may only read the space {shown(name)}")
-    counts = _count(caller.tenant, (SPACE, name)) if visit.mode == "write" else Counter()
-    begun = visit.mode == "write" and entry.get("erasure") is not None
-    if not (visit.record or begun or counts):
-        raise NotFound(f"there is no space {shown(name)}")
-    if counts and not (cascade or dry_run):
-        raise Conflict(
-            f"the space {shown(name)} holds {counts.total():,} documents; pass cascade=True"
-        )
-    if not dry_run:
-
-        def begin(tx: CruxStore) -> None:
-            if not (inner := Visit(caller.within(tx), name)).deleting:
-                info = inner.info if inner.record else SpaceInfo(name=name, created_at=inner.now)
-                inner.save(replace(info, state="deleting", reason=reason))
-            entry.within(tx).set(
-                "erasure", {"tenant": caller.principal.tenant, "space": name, "reason": reason}
+    def begin(tx: CruxStore) -> Counter[str]:
+        """In one transaction with the count, or a space that was empty could lose a new note."""
+        visit = Visit(caller.within(tx), name)
+        entry = _journal(visit.caller, "space", name)
+        if visit.mode == "read":
+            raise PermissionDenied(f"this caller may only read the space {shown(name)}")
+        if visit.mode == "none" or not (visit.record or entry.get("erasure")):
+            raise NotFound(f"there is no space {shown(name)}")
+        counts = Counter[str]() if cascade and not dry_run else _count(visit.caller.tenant, place)
+        if dry_run:
+            return counts
+        if counts:
+            raise Conflict(
+                f"the space {shown(name)} holds {counts.total():,} documents; pass cascade=True"
             )
+        if visit.record:
+            visit.save(replace(visit.info, state="deleting", reason=reason))
+        entry.set("erasure", {"tenant": caller.principal.tenant, "space": name, "reason": reason})
+        return counts
 
-        caller.root.mutate(begin)
+    place = SPACE, name
+    counts = caller.root.mutate(begin)
+    if not dry_run:
+        counts = _count(caller.tenant, place)  # it takes no more writes
         _finish_space(caller, name, reason)
-    return Erasure(dict(counts), _BEYOND[2:], dry_run)
+    return Erasure(dict(counts), _BEYOND[-1:], dry_run)
 
 
 def resume(root: CruxStore, tenant: str | None = None) -> int:
@@ -115,9 +132,7 @@ def _journal(caller: Caller, kind: str, name: str) -> CruxStore:
 
 
 def _finish_space(caller: Caller, name: str, reason: str) -> None:
-    if (record := caller.tenant.namespace(SPACES).get(name)) and record.value[
-        "state"
-    ] == "deleting":
+    if Visit(caller, name).deleting:
         _remove_space(caller, name, reason)  # else that was done, and this may be a new space
     _journal(caller, "space", name).erase()
 
@@ -126,18 +141,18 @@ def _remove_space(caller: Caller, name: str, reason: str) -> None:
     tenant = caller.tenant
     tenant.namespace(SPACE, name).erase()
     naming = [{"space": name}, {"source": name}, {"target": name}]
-    for place in EVENTS, CHAINS:
-        _delete(
-            tenant.namespace(place), tenant.namespace(place).scan(deep=True, filter={"$or": naming})
-        )
+    for place in map(tenant.namespace, (EVENTS, POINTERS, CHAINS)):
+        _delete(place, place.scan(deep=True, filter={"$or": naming}))
     rules.drop_sources(caller, "space", name, False)
 
     def forget(tx: CruxStore) -> None:
         inner = caller.within(tx)
-        if record := inner.tenant.namespace(SPACES).get(name):
-            for agent in record.value["participants"]:
-                inner.tenant.namespace(ATTACHED, agent).delete(name)
-            emit(inner, "space.deleted", space=name, reason=reason)
+        record = inner.tenant.namespace(SPACES).get(name)
+        if record is None or record.value["state"] != "deleting":
+            return  # another caller has finished it
+        for agent in record.value["participants"]:
+            inner.tenant.namespace(ATTACHED, agent).delete(name)
+        emit(inner, "space.deleted", space=name, reason=reason)
         for place in SPACES, SIZES:
             inner.tenant.namespace(place).delete(name)
 
@@ -156,6 +171,8 @@ class _UserErasure:
         own = audiences.segment(self._user)
         paths = [(SPACE, *path) for path in self._tenant.namespace(SPACE).namespaces(blocks=True)]
         subtrees = {(USERS, self._user), *(path[:3] for path in paths if path[2] == own)}
+        entered = self._tenant.namespace(ENTERED, self._user)
+        subtrees |= {(SPACE, doc.key, own) for doc in entered.scan()}
         shared = {_to_block(path) for path in paths if path[2] != own and _in_store(path)}
         beyond = self._from_blocks(shared)
         self._named(subtrees)
@@ -166,6 +183,9 @@ class _UserErasure:
             self._counts += _count(self._tenant, path)
             if not self._dry_run:
                 self._tenant.namespace(*path).erase()
+        if not self._dry_run:
+            entered.erase()
+        del self._counts[POINTERS]
         return Erasure(dict(+self._counts), [*_BEYOND, *beyond], self._dry_run)
 
     def _named(self, subtrees: set[Path]) -> None:
@@ -186,25 +206,32 @@ class _UserErasure:
             path, place = doc.namespace, caller.tenant.namespace(*doc.namespace)
             if (current := place.get(doc.key)) is None:
                 continue
+            kind, value = _kind(path, doc), current.value
+            audience = audiences.audience_at(path[2:]) if path[0] == SPACE else None
             if path == (SPACES,):
                 place.patch(doc.key, {"owner": None})
-            elif _kind(path, doc) == "notes" and (audience := audiences.audience_at(path[2:])):
+            elif audience and kind == "notes":
                 visit, held = Visit(caller, str(path[1])), Held(current, audience)
                 if not ledger.revert(visit, held, self._user):
                     ledger.purge(visit, held)
+            elif kind == IMPROVEMENTS and value["user"] != self._user:  # they only validated it
+                others = [user for user in value["users"] if user != self._user]
+                place.patch(doc.key, {"evidence": None, "users": others, "edits": {}})
             else:
                 place.delete(doc.key)
+                if kind == ledger.USAGE and value["useful"] is not None:
+                    _take_vote(caller.tenant.namespace(*path[:-1]), current)
 
     def _from_blocks(self, paths: set[Path]) -> list[str]:
-        """Erase from shared blocks that say whose each thing is, and name those that do not."""
+        """Erase from shared blocks what they say is the user's, and name what may be left."""
         beyond, found = set(), dict[Path, list[BlockId]]()
         for path in paths:
-            if isinstance(block := path[-1], BlockId) and block.kind in _ATTRIBUTED:
+            block = path[-1]
+            what = f"the {block.kind} {block.id!r}" if isinstance(block, BlockId) else "documents"
+            if isinstance(block, BlockId) and block.kind in _ATTRIBUTED:
                 found.setdefault(path[:-1], []).append(block)
-            elif path[2] == audiences.segment(None):
-                what = (
-                    f"the {block.kind} {block.id!r}" if isinstance(block, BlockId) else "documents"
-                )
+                what = f"what does not name the user in {what}"
+            if path[2] == audiences.segment(None):
                 beyond.add(f"{what}, shared in the space {path[1]!r}")
         for path, blocks in found.items():
             store, sources = self._tenant.namespace(*path), set[str]()
@@ -225,23 +252,29 @@ class _UserErasure:
         place, docs = store.block(block.kind, block.id), []
         for doc in (doc for doc in place.scan(deep=True) if "content" in doc.value):
             value = doc.value
-            whose = value.get("speaker"), value.get("subject"), value["metadata"].get("user")
-            if self._user in whose or not sources.isdisjoint(
-                [value.get("source"), *value.get("sources", ())]
-            ):
+            about = value["metadata"] if isinstance(value.get("metadata"), dict) else {}
+            whose = value.get("speaker"), value.get("subject"), about.get("user")
+            cited = value.get("sources")
+            named = [value.get("source"), *(cited if isinstance(cited, list) else ())]
+            if self._user in whose or not sources.isdisjoint(map(str, named)):
                 docs.append(doc)
-                sources.add(value.get("id", doc.key))
+                sources.add(str(value.get("id", doc.key)))
         self._counts[block.kind] += len(docs)
-        remover: Any = {"episodes": Episodes, "facts": Facts, "reflections": Reflections}[
-            block.kind
-        ]
+        remover = _REMOVERS[block.kind]
 
         def delete() -> None:
-            _delete(place, (doc for doc in docs if doc.namespace == (PROPOSALS,)))
             for doc in docs:
-                remover(store, id=block.id).delete(doc.value.get("id", doc.key))
+                with suppress(*_STRAY):
+                    remover(store, id=block.id).delete(doc.value.get("id", doc.key))
+            _delete(place, docs)  # proposals, and what the block does not know for its own
 
         return delete
+
+
+def _take_vote(notes: CruxStore, usage: Doc) -> None:
+    field = "useful" if usage.value["useful"] else "useless"
+    if note := notes.get(usage.key.partition("/")[0]):
+        notes.patch(note.key, {field: note.value[field] - 1})
 
 
 def _in_store(path: Path) -> bool:
@@ -253,7 +286,7 @@ def _to_block(path: Path) -> Path:
     return next((path[: at + 1] for at, part in enumerate(path) if isinstance(part, BlockId)), path)
 
 
-def _delete(store: CruxStore, docs: Iterator[Doc]) -> None:
+def _delete(store: CruxStore, docs: Iterable[Doc]) -> None:
     by_place: dict[Path, list[str]] = {}
     for doc in docs:
         by_place.setdefault(doc.namespace, []).append(doc.key)

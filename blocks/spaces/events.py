@@ -21,6 +21,7 @@ from crux.twins import threaded
 # An idle reader asks this often all the same, so that its position stays within the store's log.
 _POLL_SECONDS = 20
 _NEWEST = 20  # a commit may come a little after one with a later id
+_LOOKED_AT = 1000
 
 EventType: TypeAlias = Literal[
     "note.added", "note.updated", "note.shared", "note.linked", "note.forgotten",
@@ -80,10 +81,12 @@ class Events(Part):
     def latest_events(self) -> list[str]:
         """The ids of the caller's newest events. Subscribe to this to learn when to read on."""
         feeds = self._caller.tenant.namespace(EVENTS)
-        pages = (
-            feeds.namespace(*path).list(order_by="-$key", limit=1000) for path in self._feeds()
+        newest = (
+            feeds.namespace(*path).scan(order_by="-$key", page_size=_NEWEST)
+            for path in self._feeds()
         )
-        return [doc.key for page in pages for doc in islice(filter(self._sees, page.docs), _NEWEST)]
+        seen = (filter(self._sees, islice(docs, _LOOKED_AT)) for docs in newest)
+        return [doc.key for docs in seen for doc in islice(docs, _NEWEST)]
 
     def changes(self, since: str | None = None) -> Iterator[Event]:
         """Every event after a position, or from now, as it comes."""

@@ -60,6 +60,7 @@ class Evolution(InSpace):
             **said,
         }
         value |= {"state": "proposed", "proposed_at": visit.now.isoformat()}
+        visit.enter(audience)
         visit.charge(len(msgspec.json.encode(value)))
         doc = visit.at(audience, IMPROVEMENTS).set(
             str(value["id"]), value, ttl=ledger.UNUSED_SECONDS
@@ -75,7 +76,9 @@ class Evolution(InSpace):
             "validated" if passed else "rejected",
             {*doc.value["users"], *self.principal.users},
         )
-        changes = {"state": state, "evidence": evidence, "users": sorted(users)}
+        changes: Json = {"state": state, "evidence": evidence, "users": sorted(users)}
+        changes["edits"] = {"metadata": self.principal.users}  # where a pattern has its evidence
+        visit.charge(len(evidence.encode()), 0)
         visit.emit(f"improvement.{state}", audience, note=id)
         return msgspec.convert(
             visit.at(audience, IMPROVEMENTS).patch(id, changes).value, Improvement
@@ -86,7 +89,8 @@ class Evolution(InSpace):
         """Make a validated improvement a pattern. It goes after 90 days without being used."""
         visit, (doc, audience) = self._improvement(id, "validated")
         visit.at(audience, IMPROVEMENTS).delete(id)
-        kept = {name: doc.value[name] for name in ("content", "title", "user", "agent", "users")}
+        names = "content", "title", "user", "agent", "users", "edits"
+        kept = {name: doc.value[name] for name in names}
         about = {
             "type": "pattern",
             "metadata": doc.value["metadata"] | {"evidence": doc.value["evidence"]},

@@ -11,7 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from crux import Blob, InvalidInput
+from crux.blocks.spaces.audiences import DEPTH
 from crux.blocks.spaces.layout import SPACE
+from crux.blocks.spaces.ledger import USAGE
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.records import Json, SpaceInfo
 from crux.blocks.spaces.visit import Visit
@@ -63,9 +65,18 @@ def part(visit: Visit, cursor: str | None) -> ExportPart:
             d.blobs,
         )
         for d in page.docs
+        if _is_shown(visit, (*place, *d.namespace), d.value)
     ]
     following = f"{int(number) + 1}." if int(number) + 1 < len(places) else None
     return ExportPart(info, documents, f"{number}.{page.cursor}" if page.cursor else following)
+
+
+def _is_shown(visit: Visit, path: Path, value: Json) -> bool:
+    """Who else has read a note, and how they voted, is for `explain` to tell its owner."""
+    who = visit.principal
+    if who.is_operator or path[DEPTH:] != (USAGE,):
+        return True
+    return (value["user"], value["agent"]) == (who.user, who.agent)
 
 
 def write(

@@ -1,21 +1,22 @@
 """The check on each request through `space.store()`, made in process and again on a server."""
 
-from typing import Any
+from functools import partial
 
 from crux import BlockId, CruxStore, Patch, PermissionDenied, Set
+from crux.blobs.requests import PutBlob
 from crux.blocks.spaces import audiences
 from crux.blocks.spaces.audiences import DEPTH, Audience
-from crux.blocks.spaces.layout import SPACE, home_of
+from crux.blocks.spaces.layout import SPACE, SPACES, home_of
 from crux.blocks.spaces.ledger import STORE
 from crux.blocks.spaces.operations import Caller
-from crux.blocks.spaces.principal import Principal
+from crux.blocks.spaces.principal import ANY, HOME, Principal
 from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.namespaces import Path
+from crux.requests import Erase, Request, Sweep
+from crux.session import Function
 from crux.values import decode_object, encode_object
-
-_FOR_ADMINS = "store.erase", "store.sweep"  # both cost every tenant of the store
-_OVERHEAD_BYTES = 200
+from crux.writes import Batch, Write
 
 # Where blocks say who did something: the start of the key, and the field.
 _SIGNED = {"blackboard": ("", "by"), "tasks": ("task/", "worker"), "workspace": ("f:", "author")}
@@ -30,35 +31,47 @@ def located(root: CruxStore, tenant: str, path: Path) -> tuple[str, Audience] | 
     return (name, audience) if isinstance(name, str) and audience else None
 
 
-def check(root: CruxStore, principal: Principal, path: Path, request: Any) -> None:
+def joins(request: Request) -> bool:
+    """Whether it shares a transaction with its check, so that no archive, deletion or other write
+    comes between the two.
+    """
+    return isinstance(request, Write | Batch)
+
+
+def guarded(store: CruxStore, root: CruxStore, principal: Principal) -> CruxStore:
+    def guard(path: Path, request: Request) -> Function | None:
+        if joins(request):
+            return lambda tx: check(root.within(CruxStore(tx)), principal, path, request)
+        check(root, principal, path, request)
+        return None
+
+    return store.guarded(guard)
+
+
+def check(root: CruxStore, principal: Principal, path: Path, request: Request) -> None:
     """`principal` may be a key's, with "*" for whoever it may act as."""
-    principal.need("read")  # a patch, too, gives back what was there
-    if request.mutates:
-        principal.need("write")
-    if request.name in _FOR_ADMINS and not (
-        request.name == "store.erase" and "admin" in principal.permissions
-    ):
-        raise PermissionDenied(f"{request.name} is not for this caller")
+    if isinstance(request, Sweep):
+        raise PermissionDenied("a sweep covers the whole store, so it is not for a space")
+    if isinstance(request, Erase):
+        principal.need("admin")  # it costs every tenant of the store
     for reached in [path + inner for inner in request.reaches()] or [path]:
         place = located(root, principal.tenant, reached)
-        acting = place and _acting(principal, place[1])
-        if (
-            not (place and acting)
-            or (visit := Visit(Caller(root, acting), place[0])).mode == "none"
-        ):
+        if not (place and (acting := _acting(root, principal, *place))):
             raise PermissionDenied(f"this caller does not reach the namespace {shown(reached)}")
-        if visit.deleting:
-            visit.check_writable()
-        if request.mutates:
-            visit.check_writable()
-            visit.audience(None, place[1].application is None)  # the pool may take `share`
-            _charge(visit, request)
+        visit, audience = Visit(Caller(root, acting), place[0]), place[1]
+        visit.check_store(request.mutates, audience.application is None)
+        if writes := _writes(request):
+            visit.for_writing().enter(audience)
+            if visit.limit is not None:
+                visit.charge(sum(map(_size, writes)), len(writes))
+        elif isinstance(request, PutBlob):  # its document may never come
+            root.defer(partial(_enter, visit, audience))
 
 
-def check_signatures(root: CruxStore, principal: Principal, path: Path, request: Any) -> None:
+def check_signatures(root: CruxStore, principal: Principal, path: Path, request: Request) -> None:
     """A key signs what it writes with its own name, or with "name/anything"."""
     block, name = path[-1], principal.agent or principal.user
-    if not isinstance(block, BlockId) or block.kind not in _SIGNED or name in (None, "*"):
+    if not isinstance(block, BlockId) or block.kind not in _SIGNED or name in (None, ANY):
         return
     prefix, field = _SIGNED[block.kind]
     for write in _writes(request):
@@ -74,33 +87,34 @@ def check_signatures(root: CruxStore, principal: Principal, path: Path, request:
             )
 
 
-def _acting(principal: Principal, audience: Audience) -> Principal | None:
+def _acting(root: CruxStore, key: Principal, space: str, audience: Audience) -> Principal | None:
+    """Of those whom a key may act as, the one with the most right to an audience in a space."""
+    if key.is_operator:
+        return key
     names = {}
     for field in "user", "agent", "application":
-        own, needed = getattr(principal, field), getattr(audience, field)
-        if needed is not None and not principal.may_be(field, needed):
+        own, needed = getattr(key, field), getattr(audience, field)
+        if needed is not None and not key.may_be(field, needed):
             return None
-        names[field] = needed or (None if own == "*" else own)
-    return Principal(
-        principal.tenant, **names, permissions=principal.permissions, spaces=principal.spaces
-    )
+        names[field] = needed or (None if own == ANY else own)
+    if key.agent == ANY and names["agent"] is None:
+        if space.startswith(HOME):
+            names["agent"] = space[1:]
+        elif not key.spaces and (doc := home_of(root, key.tenant).namespace(SPACES).get(space)):
+            modes = doc.value["participants"]
+            best = (each for mode in ("write", "read") for each in modes if modes[each] == mode)
+            names["agent"] = next(best, None)
+    return Principal(key.tenant, **names, permissions=key.permissions, spaces=key.spaces)
 
 
-def _charge(visit: Visit, request: Any) -> None:
-    """The space's record and its size are brought up to date a moment after the write."""
-    size = 0
-    if visit.record and visit.record["limit"] is not None:
-        for write in _writes(request):
-            size += len(encode_object(write.value) if isinstance(write, Patch) else write.value)
-            size += _OVERHEAD_BYTES + sum(blob.size for blob in write.blobs or ())
-    used = visit.room_for(size) if size else None
-
-    def settle(tx: CruxStore) -> None:
-        Visit(visit.caller.within(tx), visit.name).for_writing().note_size(used, size)
-
-    if size or not visit.record:
-        visit.caller.root.defer(settle)
+def _enter(visit: Visit, audience: Audience, tx: CruxStore) -> None:
+    Visit(visit.caller.within(tx), visit.name).enter(audience)
 
 
-def _writes(request: Any) -> list[Any]:
+def _size(write: Set | Patch) -> int:
+    value = encode_object(write.value) if isinstance(write, Patch) else write.value
+    return len(write.key.encode()) + len(value) + sum(blob.size for blob in write.blobs or ())
+
+
+def _writes(request: Request) -> list[Set | Patch]:
     return [each for each in getattr(request, "writes", [request]) if isinstance(each, Set | Patch)]

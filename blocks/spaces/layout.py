@@ -6,6 +6,8 @@
     events/<audience>           the change feed's entries, for a week
     attached/<agent>            the names of the spaces that an agent is attached to
     sizes                       an upper bound on the bytes of each space that has a limit
+    entered/<user>              the names of the spaces where a user has stored something
+    pointers                    delegations by their source, their parent and their notes
     users/<user>                a profile
     participants, records, values, rules, chains, webhooks
 
@@ -18,7 +20,7 @@ Two blocks at the root hold the work that is owed to any tenant: erasures, and w
 from crux import CruxStore
 
 SPACES, SPACE, EVENTS, ATTACHED, SIZES = "spaces", "space", "events", "attached", "sizes"
-WEBHOOKS = "webhooks"
+ENTERED, POINTERS, WEBHOOKS = "entered", "pointers", "webhooks"
 
 
 def home_of(root: CruxStore, tenant: str) -> CruxStore:

@@ -9,13 +9,14 @@
 | overrides | a rule's id | the id of the note that stands in for it |
 
 A note's `trail` lists the audiences that it has been in, where its history and usage may lie.
+Its `edits` name, for each of its WORDS, the users who have changed it.
 """
 
 from typing import Any
 
 import msgspec
 
-from crux import CruxStore, Doc, Patch
+from crux import CruxStore, Doc, Patch, Touch
 from crux.blocks.ids import new_id
 from crux.blocks.memory.decay import time_left
 from crux.blocks.memory.episodes.block import Episodes
@@ -31,7 +32,6 @@ UNUSED_SECONDS = 90 * 86_400  # the life of a pattern in an evolution space
 WORDS = "content", "title", "tags", "facet", "metadata"  # what an edit can put words into
 
 _WHO = "user", "agent", "application"
-_OVERHEAD_BYTES = 200  # of a document's envelope
 
 
 def write(
@@ -47,19 +47,21 @@ def write(
     value |= {name: item for name, item in fields.items() if item is not None}
     value |= {"id": id or new_id(), "space": visit.name, "created_at": now, "updated_at": now}
     note = note_in(place(visit, audience, value | {"trail": []}, ttl))
-    visit.emit("note.added", audience, note=note.id)
+    agent = note.message.sender if note.message else who.agent
+    visit.emit("note.added", audience, note=note.id, agent=agent)
     return note
 
 
 def place(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     """Store a note for an audience that it has not been in."""
+    visit.enter(audience)
     step = {"audience": audience, "since": visit.now.isoformat()}
     where = {"visibility": audience.visibility, "application": audience.application}
     return put(visit, audience, value | where | {"trail": [*value["trail"], step]}, ttl)
 
 
 def put(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
-    visit.charge(len(msgspec.json.encode(value)) + _OVERHEAD_BYTES)
+    visit.charge(len(msgspec.json.encode(value)))
     return _save(visit, audience, value, ttl)
 
 
@@ -90,7 +92,7 @@ def retire(
         _forget_turn(visit, held.doc.value)
     else:
         purge(visit, held)
-    visit.emit("note.forgotten", held.audience, note=held.doc.key)
+    visit.emit("note.forgotten", held.audience, note=held.doc.value["id"])
 
 
 def take_out(visit: Visit, held: Held) -> None:
@@ -109,7 +111,7 @@ def purge(visit: Visit, held: Held, *, turn: bool = True) -> None:
     """Delete a note with its history, its usage, the turn that it repeats and that turn's facts."""
     take_out(visit, held)
     value = held.doc.value
-    for audience in trail_of(value):
+    for audience in reached_by(visit, value):
         for below in HISTORY, USAGE:
             delete_under(visit.at(audience, below), f"{value['id']}/")
     if turn:
@@ -117,22 +119,78 @@ def purge(visit: Visit, held: Held, *, turn: bool = True) -> None:
 
 
 def revert(visit: Visit, held: Held, user: str) -> bool:
-    """Go back to the last kept revision that has none of a user's words, if there is one."""
+    """Take a user's edits out of another's note: each field that they changed goes back to what
+    the history has from before. False if that leaves no content.
+    """
     doc, audience = held
-    past = [each.value for each in visit.at(audience, HISTORY).scan(f"{doc.key}/")]
-    if not (clean := [value for value in past if user not in value["users"]]):
+    if doc.value["user"] == user:
         return False
-    value = doc.value | {name: clean[-1].get(name) for name in (*WORDS, "users", "edited_by")}
+    past = [each.value for each in visit.at(audience, HISTORY).scan(f"{doc.key}/")]
+    value, edits = dict(doc.value), dict(doc.value.get("edits", {}))
+    for name in [name for name, users in edits.items() if user in users]:
+        clean = next((old for old in reversed(past) if user not in editors(old, name)), {})
+        value[name], edits[name] = clean.get(name), editors(clean, name)
+    if value["content"] is None:
+        return False
+    if value.get("edited_by", {}).get("user") == user:
+        del value["edited_by"]
     value = {name: item for name, item in value.items() if item is not None or name in _WHO}
+    value |= {"edits": edits, "users": [each for each in value["users"] if each != user]}
     _save(visit, audience, value | {"revision": value["revision"] + 1}, time_left(doc, visit.now))
     return True
 
 
+def editors(note: dict[str, Any], field: str) -> list[str]:
+    return list(note.get("edits", {}).get(field, ()))
+
+
+def renew(visit: Visit, held: Held) -> None:
+    """Give what belongs to a note the TTL that the note now has."""
+    doc, audience = held
+    prefix, ttl = f"{doc.key}/", time_left(doc, visit.now)
+    for place in visit.at(audience, HISTORY), visit.at(audience, USAGE):
+        place.write([Touch(each.key, ttl) for each in place.scan(prefix)])
+    if rule := doc.value.get("overrides"):
+        visit.at(audience, OVERRIDES).touch(rule, ttl)
+    links = visit.at(audience, LINKS)
+    for end in list(links.scan(prefix)):
+        if other := visit.at(audience).get(end.key.split("/")[1]):
+            life = link_life(visit, doc, other)
+            links.write([Touch(end.key, life), Touch(other_end(end.key), life)])
+
+
+def link_life(visit: Visit, *notes: Doc) -> float | None:
+    """A link lasts as long as both its notes. In an evolution space, that cannot be foretold."""
+    lives = [time_left(doc, visit.now) for doc in notes]
+    return None if visit.info.kind == "evolution" else min(filter(None, lives), default=None)
+
+
+def widen(visit: Visit, held: Held, audience: Audience) -> Doc:
+    """Its usage goes with it, or those who had voted could vote again."""
+    doc, used = held.doc, visit.at(held.audience, USAGE)
+    ttl, readers = time_left(doc, visit.now), {d.key: d.value for d in used.scan(f"{doc.key}/")}
+    take_out(visit, held)
+    used.delete_many(readers)
+    visit.at(audience, USAGE).set_many(readers, ttl=ttl)
+    return place(visit, audience, doc.value, ttl)
+
+
+def reached_by(visit: Visit, note: dict[str, Any]) -> list[Audience]:
+    """What a note left behind when it was shared is its owner's, whoever may change the note."""
+    whole = visit.owns(note) or visit.principal.is_operator
+    return [audience for audience in trail_of(note) if whole or audience in visit.sees]
+
+
+def blocks_of_turn(visit: Visit, note: dict[str, Any]) -> CruxStore | None:
+    """Where the turn is that a note repeats, if the visit may change it."""
+    first = trail_of(note)[0]
+    return visit.at(first, STORE) if note.get("turn") and first in reached_by(visit, note) else None
+
+
 def _forget_turn(visit: Visit, note: dict[str, Any]) -> None:
-    if turn := note.get("turn"):
-        blocks = visit.at(trail_of(note)[0], STORE)
-        Episodes(blocks).delete(turn)
-        for fact in Facts(blocks).history(source=turn):
+    if blocks := blocks_of_turn(visit, note):
+        Episodes(blocks).delete(note["turn"])
+        for fact in Facts(blocks).history(source=note["turn"]):
             Facts(blocks).delete(fact.id)
 
 

@@ -152,21 +152,27 @@ class Notes(InSpace):
         if visit.info.retention == "supersede":
             ledger.keep(visit, held, id)
         words = zip(ledger.WORDS, (content, title, tags, facet, metadata), strict=True)
-        value = old | {name: item for name, item in words if item is not None}
-        if value != old:
+        new = {name: item for name, item in words if item not in (None, old.get(name))}
+        value = old | new
+        if new:
+            edits = {name: sorted({*ledger.editors(old, name), *who.users}) for name in new}
+            value["edits"] = old.get("edits", {}) | edits
             value["users"] = sorted({*old["users"], *who.users})
             value["edited_by"] = {"user": who.user, "agent": who.agent}
         value |= {} if importance is None else {"importance": importance}
         value |= {"revision": old["revision"] + 1, "updated_at": visit.now.isoformat()}
         life = time_left(held.doc, visit.now) if ttl is None else seconds(ttl)
         visit.emit("note.updated", held.audience, note=id)
-        return note_in(ledger.put(visit, held.audience, value, life))
+        doc = ledger.put(visit, held.audience, value, life)
+        if ttl is not None:
+            ledger.renew(visit, Held(doc, held.audience))
+        return note_in(doc)
 
     @operation("mutation", "write")
     def forget(self, id: Name, *, purge: bool = False) -> bool:
         """End a note as the space's retention says, or with `purge` delete it and its history."""
         visit = self._visit()
-        if (held := visit.find(id)) is None and purge:
+        if (held := visit.find(id, faded=purge)) is None and purge:
             held = next(iter(_past(visit, id)[-1:]), None)
         if held is None:
             return False
@@ -183,7 +189,7 @@ class Notes(InSpace):
 
     @operation("mutation", "share", "read")
     def share(self, id: Name, *, visibility: Visibility | None = None, pool: bool = False) -> Note:
-        """Widen who sees a note that the caller owns. Its history and links stay behind."""
+        """Widen who sees one of the caller's notes. It leaves its history, and loses its links."""
         held = (visit := self._visit()).need(id)
         visit.check_writable()
         value, old = held.doc.value, held.audience
@@ -200,9 +206,8 @@ class Notes(InSpace):
             return note_in(held.doc)
         if value.get("overrides"):
             self.principal.need("curate")
-        ledger.take_out(visit, held)
         visit.emit("note.shared", new, note=id)
-        return note_in(ledger.place(visit, new, value, time_left(held.doc, visit.now)))
+        return note_in(ledger.widen(visit, held, new))
 
     aadd = threaded(add)
     aget = threaded(get)

@@ -39,7 +39,9 @@ class Caller:
         return home_of(self.root, self.principal.tenant)
 
     def within(self, tx: CruxStore) -> "Caller":
-        return Caller(self.root.within(tx), self.principal, self.model, self.served, self.keyed)
+        # A `tx` of `space.store()` would lend its guard, which lets nothing else be reached.
+        root = self.root if tx.path == self.root.path else self.root.guarded(lambda *_: None)
+        return Caller(root.within(tx), self.principal, self.model, self.served, self.keyed)
 
 
 class Part:

@@ -158,7 +158,7 @@ class NoteExplanation(Struct, frozen=True):
 
 
 class Remembered(Struct, frozen=True):
-    """`errors` names a model that failed. The exchange is stored all the same."""
+    """`errors` says what went wrong with the model's part. The exchange is stored all the same."""
 
     notes: list[Note]
     facts: list[Outcome]

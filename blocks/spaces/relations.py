@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from crux import CruxStore, InvalidInput
 from crux.blocks.ids import digest
-from crux.blocks.memory.decay import time_left
 from crux.blocks.spaces import chains, finding, ledger
 from crux.blocks.spaces.ledger import LINKS, USAGE
 from crux.blocks.spaces.notes import InSpace
@@ -39,13 +38,11 @@ class Relations(InSpace):
             raise InvalidInput(
                 "a link joins two notes that have the same audience; share one first"
             )
-        key, value = (
-            _end(source, relation, target),
-            {"relation": relation, "users": self.principal.users},
-        )
-        visit.at(own.audience, LINKS).set_many(
-            {key: value, ledger.other_end(key): value}, ttl=_shorter(visit, own, other)
-        )
+        key, links = _end(source, relation, target), visit.at(own.audience, LINKS)
+        value = {"relation": relation, "users": self.principal.users}
+        visit.charge(2 * len(key.encode() + msgspec.json.encode(value)), 2)
+        life = ledger.link_life(visit, own.doc, other.doc)
+        links.set_many({key: value, ledger.other_end(key): value}, ttl=life)
         visit.emit("note.linked", own.audience, note=source)
 
     @operation("mutation", "write")
@@ -172,9 +169,3 @@ def count_contexts(caller: Caller, notes: Sequence[tuple[str, str]]) -> None:
 
 def _end(source: str, relation: str, target: str) -> str:
     return f"{source}/{target}/out/{digest(relation)[:16]}"
-
-
-def _shorter(visit: Visit, *notes: Held) -> float | None:
-    """A link lasts as long as both its notes. In an evolution space, that cannot be foretold."""
-    lives = [time_left(held.doc, visit.now) for held in notes]
-    return None if visit.info.kind == "evolution" else min(filter(None, lives), default=None)

@@ -13,7 +13,7 @@ from crux.blocks.spaces.feed import emit
 from crux.blocks.spaces.layout import SPACES
 from crux.blocks.spaces.operations import Caller, Part, operation
 from crux.blocks.spaces.records import Name, Text
-from crux.blocks.spaces.visit import Visit
+from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.search import terms
 from crux.twins import threaded
@@ -21,6 +21,8 @@ from crux.twins import threaded
 RULES = "rules"
 
 State = Literal["proposed", "approved", "rejected"]
+
+_SOURCES = 100  # that a rule keeps
 
 # Common words that turn a decision around, and so must be the same in both.
 _TELLING = {"but", "can", "could", "from", "if", "or", "should", "t", "than", "to"}
@@ -59,17 +61,14 @@ class Rules(Part):
     def consolidate(self, min_spaces: Annotated[int, Meta(ge=2)] = 2) -> builtins.list[Rule]:
         """Propose each note that recurs in so many spaces, of those that a whole space sees."""
         self.principal.need_all_spaces()
-        groups: dict[str, list[Doc]] = {}
-        for doc in self._decisions():
-            groups.setdefault(_id_of(doc.value["content"]), []).append(doc)
-        recurring = {
-            id: docs
-            for id, docs in groups.items()
-            if len({doc.value["space"] for doc in docs}) >= min_spaces
-        }
+        groups: dict[str, list[Held]] = {}
+        for held in self._decisions():
+            groups.setdefault(_id_of(held.doc.value["content"]), []).append(held)
+        recurring = [each for each in groups.items() if _spread(each[1]) >= min_spaces]
 
         def propose(tx: CruxStore) -> list[Rule]:
-            return [rule for each in recurring.items() if (rule := self.within(tx)._propose(*each))]
+            rules = (self.within(tx)._propose(id, found, min_spaces) for id, found in recurring)
+            return builtins.list(filter(None, rules))
 
         return self._caller.root.mutate(propose)
 
@@ -106,28 +105,33 @@ class Rules(Part):
             return doc
         raise NotFound(f"there is no rule {shown(id)}")
 
-    def _decisions(self) -> Iterator[Doc]:
+    def _decisions(self) -> Iterator[Held]:
         said = {"turn": None, "message": None, "overrides": None}
         for record in self._caller.tenant.namespace(SPACES).scan():
             visit = Visit(self._caller, record.key, record)
             for audience in (each for each in visit.reached() if each.visibility == "space"):
                 docs = visit.at(audience).scan(filter=said)
-                yield from (doc for doc in docs if visit.strength(doc) is not None)
+                yield from (Held(d, audience) for d in docs if visit.strength(d) is not None)
 
-    def _propose(self, id: str, docs: builtins.list[Doc]) -> Rule | None:
+    def _propose(self, id: str, found: builtins.list[Held], min_spaces: int) -> Rule | None:
         if self._store.get(id):
             return None
-        first = docs[0].value
-        sources = [
-            {"space": d.value["space"], "note": d.key, "user": d.value["user"]} for d in docs
-        ]
-        value = {"id": id, "content": first["content"], "facet": first.get("facet")}
+        # They were read before this transaction, and some may have been erased since.
+        found = [held for held in found if self._stands(held)]
+        if _spread(found) < min_spaces:
+            return None
         # Each source keeps its own words, so that the rule can do without any one of them.
-        wordings = [{"content": doc.value["content"], "users": doc.value["users"]} for doc in docs]
-        value |= {"state": "proposed", "worded_by": docs[0].key}
-        value["sources"] = [a | b for a, b in zip(sources, wordings, strict=True)][:100]
+        names = "space", "user", "users", "content", "facet"
+        docs = [held.doc for held in found[:_SOURCES]]
+        sources = [{"note": d.key} | {name: d.value.get(name) for name in names} for d in docs]
+        value = {"id": id, "state": "proposed", "sources": sources, **_worded_by(sources[0])}
         emit(self._caller, "rule.proposed", rule=id, admin=True)
         return _rule(self._store.set(id, value), self._caller)
+
+    def _stands(self, held: Held) -> bool:
+        visit = Visit(self._caller, held.doc.value["space"])
+        now = visit.at(held.audience).get(held.doc.key) if visit.record else None
+        return now is not None and now.value["revision"] == held.doc.value["revision"]
 
     def _enact(self, value: dict[str, Any]) -> Rule:
         value = value | {"state": "approved"}
@@ -170,18 +174,23 @@ def drop_sources(caller: Caller, field: Literal["space", "users"], name: str, dr
         touched = [doc for doc in tx.scan() if any(map(theirs, doc.value["sources"]))]
         for doc in () if dry_run else touched:
             value = doc.value | {"sources": [s for s in doc.value["sources"] if not theirs(s)]}
-            left = {source["note"]: source["content"] for source in value["sources"]}
-            if value["worded_by"] and value["worded_by"] not in left:
-                value["worded_by"], value["content"] = next(iter(left.items()), (None, None))
-            if value["content"] is None:
-                tx.delete(doc.key)
-            else:
-                tx.set(
-                    doc.key, value, text=value["content"] if value["state"] == "approved" else None
-                )
+            if value["worded_by"] not in (None, *(source["note"] for source in value["sources"])):
+                if not value["sources"]:
+                    tx.delete(doc.key)
+                    continue
+                value |= _worded_by(value["sources"][0])
+            tx.set(doc.key, value, text=value["content"] if value["state"] == "approved" else None)
         return len(touched)
 
     return caller.tenant.namespace(RULES).mutate(drop)
+
+
+def _worded_by(source: dict[str, Any]) -> dict[str, Any]:
+    return {"worded_by": source["note"], "content": source["content"], "facet": source["facet"]}
+
+
+def _spread(found: list[Held]) -> int:
+    return len({held.doc.value["space"] for held in found})
 
 
 def _rule(doc: Doc, caller: Caller) -> Rule:

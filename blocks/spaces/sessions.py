@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from crux import CruxStore, InvalidInput
+from msgspec.structs import replace
+
+from crux import Conflict, CruxStore, InvalidInput, LimitExceeded, PermissionDenied
 from crux.blocks import checks
 from crux.blocks.memory import capture
 from crux.blocks.memory.capture import Capture
@@ -11,14 +13,16 @@ from crux.blocks.memory.composed import offer
 from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.episodes.records import Episode, said_in
 from crux.blocks.memory.facts.block import Facts
-from crux.blocks.spaces import ledger
-from crux.blocks.spaces.audiences import Visibility
+from crux.blocks.spaces import gate, ledger
+from crux.blocks.spaces.audiences import Audience, Visibility
 from crux.blocks.spaces.ledger import STORE
 from crux.blocks.spaces.notes import InSpace, check_direct
 from crux.blocks.spaces.operations import operation
 from crux.blocks.spaces.principal import Principal
-from crux.blocks.spaces.records import Json, Name, Note, Remembered, note_in
+from crux.blocks.spaces.records import Json, Name, Note, Remembered, SpaceInfo, note_in
 from crux.blocks.spaces.visit import Held, Visit
+from crux.namespaces import Path
+from crux.requests import Request
 from crux.twins import threaded
 
 DEFAULT = "default"
@@ -41,22 +45,33 @@ class Sessions(InSpace):
         records = [_attributed(each, conversation, self.principal) for each in said]
         taken = Capture(capture.turns_in(records))
 
-        def store(tx: CruxStore) -> list[Note]:
+        def store(tx: CruxStore) -> tuple[list[Note], Audience, SpaceInfo]:
             visit = Visit(self._caller.within(tx), self.id).for_writing()
             check_direct(visit)
             audience, ttl = visit.audience(visibility, False), visit.info.ttl
-            visit.charge(sum(len(turn.content.encode(errors="replace")) for turn in taken.turns))
-            episodes = Episodes(visit.at(audience, STORE), ttl=ttl, budget=None)
-            taken.episodes = episodes.record_many(records)
+            blocks = self._blocks(visit, audience)
+            taken.episodes = Episodes(blocks, ttl=ttl, budget=None).record_many(records)
             pairs = zip(taken.turns, taken.episodes, strict=True)
-            return [ledger.write(visit, audience, _as_note(e), t.ttl or ttl) for t, e in pairs]
+            notes = [ledger.write(visit, audience, _as_note(e), t.ttl or ttl) for t, e in pairs]
+            return notes, audience, visit.info
 
-        notes, visit = self._caller.root.mutate(store), self._visit()
-        # The model's work comes after the commit, since a transaction may run again.
-        blocks, model = visit.at(visit.audience(visibility, False), STORE), self._caller.model
-        Episodes(blocks, model=model).summarize(conversation, if_due=True)
-        if visit.info.kind != "session":  # a fact would outlive its conversation
-            offer(Facts(blocks, model=model, ttl=visit.info.ttl), taken)
+        notes, audience, info = self._caller.root.mutate(store)
+        # The model's work comes after the commit, since a transaction may run again. By its end
+        # the turns may have been forgotten or erased, or the space archived.
+        visit, model = self._visit(), self._caller.model
+        turns = Episodes(visit.at(audience, STORE)).store
+
+        def still_there(_: Path, request: Request) -> None:
+            if request.mutates and not all(turns.get_many(each.id for each in taken.episodes)):
+                raise Conflict("the exchange was deleted meanwhile")
+
+        blocks = self._blocks(visit, audience).guarded(still_there)
+        try:
+            Episodes(blocks, model=model).summarize(conversation, if_due=True)
+            if info.kind != "session":  # a fact would outlive its conversation
+                offer(Facts(blocks, model=model, ttl=info.ttl), taken)
+        except (Conflict, LimitExceeded, PermissionDenied) as error:
+            taken.errors.append(f"the summary and the facts were left out: {error}")
         # An outcome may show a fact that was there before.
         facts = taken.facts if "read" in self.principal.permissions else []
         return Remembered(notes, facts, taken.errors)
@@ -74,11 +89,13 @@ class Sessions(InSpace):
         """A pinned note has no TTL, does not fade, and outlives its conversation."""
         visit, (doc, audience) = self._changing(id)
         check_direct(visit)
-        episodes = Episodes(visit.at(ledger.trail_of(doc.value)[0], STORE), ttl=visit.info.ttl)
-        if (turn := doc.value.get("turn")) and episodes.get(turn):
-            episodes.pin(turn, pinned)
+        if blocks := ledger.blocks_of_turn(visit, doc.value):
+            episodes = Episodes(blocks, ttl=visit.info.ttl)
+            if episodes.get(doc.value["turn"]):
+                episodes.pin(doc.value["turn"], pinned)
         if doc.value.get("pinned", False) != pinned:
-            visit.at(audience).touch(id, None if pinned else visit.info.ttl)
+            touched = visit.at(audience).touch(id, None if pinned else visit.info.ttl)
+            ledger.renew(visit, Held(touched or doc, audience))
         fresh = {"strength": 1, "accessed": round(visit.now.timestamp() * 1000)}
         return note_in(visit.at(audience).patch(id, {"pinned": pinned, **fresh}))
 
@@ -94,11 +111,12 @@ class Sessions(InSpace):
             loose = {"conversation": conversation, "pinned": {"$ne": True}}
             docs = visit.at(audience).list(filter=loose, limit=_ENDED_AT_ONCE).docs
             for doc in docs:
-                if not visit.owns(doc.value):
-                    self.principal.need("curate")
-                ledger.purge(visit, Held(doc, audience), turn=False)
+                self._purge(visit, Held(doc, audience))
             if len(docs) < _ENDED_AT_ONCE:
                 Episodes(visit.at(audience, STORE)).delete_conversation(conversation)
+                history = visit.at(audience, ledger.HISTORY)
+                for doc in list(history.scan(filter=loose)):
+                    self._purge(visit, Held(doc, audience))
                 visit.emit("conversation.ended", audience)
             return len(docs)
 
@@ -106,6 +124,16 @@ class Sessions(InSpace):
         while count == _ENDED_AT_ONCE:
             total += (count := self._caller.root.mutate(end_part))
         return total
+
+    def _purge(self, visit: Visit, held: Held) -> None:
+        if not visit.owns(held.doc.value):
+            self.principal.need("curate")
+        ledger.purge(visit, held, turn=False)
+
+    def _blocks(self, visit: Visit, audience: Audience) -> CruxStore:
+        """Through the gate, which counts what is written. What it reads is not shown."""
+        who = replace(self.principal, permissions=("read", "write"))
+        return gate.guarded(visit.at(audience, STORE), visit.caller.root, who)
 
     aremember = threaded(remember)
     aturns = threaded(turns)

@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self, TypeVar, overload
 
 import msgspec
@@ -21,12 +20,15 @@ from crux.blocks.spaces.evolution import Evolution
 from crux.blocks.spaces.layout import SPACE
 from crux.blocks.spaces.ledger import STORE
 from crux.blocks.spaces.notes import Notes
+from crux.blocks.spaces.operations import operation
+from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.records import Note
 from crux.blocks.spaces.relations import Relations
 from crux.blocks.spaces.sessions import DEFAULT, Sessions
 from crux.blocks.tasks.tasks import Tasks
 from crux.blocks.tools import Tool
 from crux.blocks.workspace import Workspace
+from crux.twins import threaded
 
 R = TypeVar("R")
 
@@ -49,11 +51,20 @@ class Space(Notes, Relations, Sessions, Evolution, Chains, Administration, Brief
             checks.one_of(visibility, "visibility", NARROWEST_FIRST)
         audience, caller = audiences.audience_for(self.principal, visibility, pool), self._caller
         store = caller.tenant.namespace(SPACE, self.id, *audience.path, STORE)
-        return (
-            store
-            if caller.served
-            else store.guarded(partial(gate.check, caller.root, self.principal))
-        )
+        if not caller.served:
+            return gate.guarded(store, caller.root, self.principal)
+        key, who = msgspec.convert(caller.root.principal, Principal), self.principal
+        if (key.agent, key.permissions, key.spaces) == (who.agent, who.permissions, who.spaces):
+            return store
+        # A store's requests name no principal, so the server holds them only to the key's rights.
+        return store.guarded(lambda _, asked: self.check_store(writing=asked.mutates, pool=pool))
+
+    @operation("query")
+    def check_store(self, *, writing: bool = False, pool: bool = False) -> None:
+        """Raise unless the caller may read the space's blocks, or with `writing` change them."""
+        self._visit().check_store(writing, pool)
+
+    acheck_store = threaded(check_store)
 
     def blackboard(self, visibility: Visibility | None = None, **options: Any) -> Blackboard[Any]:
         """A blackboard in `store(visibility)`, which the caller signs."""

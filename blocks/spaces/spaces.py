@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
@@ -131,6 +132,11 @@ class Spaces(Messages, Events, Briefed):
         self, *, label: Label | None = None, limit: Limit | None = None, cursor: str | None = None
     ) -> Listing[SpaceInfo]:
         """The spaces that the caller may see, by name."""
+        if not self.principal.has_all_spaces:  # it has few, of a tenant that may have many
+            names = sorted(name for name in self._own(None) if name > (cursor or ""))
+            found = [v.info for v in self._visits_to(names) if label in (None, v.info.label)]
+            more = limit is not None and len(found) > limit
+            return Listing(found[:limit], found[:limit][-1].name if more else None)
 
         def seen(docs: list[Doc]) -> list[SpaceInfo | None]:
             visits = (Visit(self._caller, doc.key, doc) for doc in docs)
@@ -186,24 +192,24 @@ class Spaces(Messages, Events, Briefed):
         post = [tool(read_inbox), tool(send_message, "write"), tool(reply_to_message, "write")]
         return [tool(search_everywhere), *(post if self.principal.agent else ())]
 
-    def _visits(self, names: Sequence[str] | None = None) -> builtins.list[Visit]:
+    def _own(self, most: int | None) -> builtins.list[str]:
         """The caller's own spaces: those it lists and its agent's, or without either, all."""
         who, tenant = self.principal, self._caller.tenant
-        if names is None:
-            names = [name for name in who.spaces if name != ANY]
-            if who.agent or ANY in who.spaces:
-                index = (
-                    tenant.namespace(ATTACHED, who.agent) if who.agent else tenant.namespace(SPACES)
-                )
-                names += [doc.key for doc in index.list(limit=limits.SPACES_SEARCHED + 1).docs]
-        if (
-            len(names := builtins.list(dict.fromkeys(map(checked_name, names))))
-            > limits.SPACES_SEARCHED
-        ):
-            raise LimitExceeded(
-                f"a search spans at most {limits.SPACES_SEARCHED:,} spaces; name some"
-            )
-        records = tenant.namespace(SPACES).get_many(names)
+        names = [name for name in who.spaces if name != ANY]
+        if who.agent or who.has_all_spaces:
+            index = tenant.namespace(ATTACHED, who.agent) if who.agent else tenant.namespace(SPACES)
+            names += [doc.key for doc in islice(index.scan(), most)]
+        return builtins.list(dict.fromkeys(names))
+
+    def _visits(self, names: Sequence[str] | None = None) -> builtins.list[Visit]:
+        most = limits.SPACES_SEARCHED
+        names = builtins.list(dict.fromkeys(self._own(most + 1) if names is None else names))
+        if len(names) > most:
+            raise LimitExceeded(f"a search spans at most {most:,} spaces; name some")
+        return self._visits_to(names)
+
+    def _visits_to(self, names: Sequence[str]) -> builtins.list[Visit]:
+        records = self._caller.tenant.namespace(SPACES).get_many(map(checked_name, names))
         visits = (Visit(self._caller, name, doc) for name, doc in zip(names, records, strict=True))
         return [visit for visit in visits if visit.record]
 

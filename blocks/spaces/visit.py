@@ -13,11 +13,13 @@ from crux.blocks.memory.decay import Decay
 from crux.blocks.spaces import audiences
 from crux.blocks.spaces.audiences import EVERYONE, Audience, Visibility
 from crux.blocks.spaces.feed import emit
-from crux.blocks.spaces.layout import ATTACHED, SIZES, SPACE, SPACES
+from crux.blocks.spaces.layout import ATTACHED, ENTERED, SIZES, SPACE, SPACES
 from crux.blocks.spaces.operations import Caller
 from crux.blocks.spaces.principal import ANY, HOME
 from crux.blocks.spaces.records import SpaceInfo
 from crux.errors import shown
+
+_ENVELOPE_BYTES = 200  # at most, of each document
 
 
 class Held(NamedTuple):
@@ -55,8 +57,8 @@ class Visit:
         return bool(self.record and self.record["state"] == "active")
 
     @property
-    def mailbox(self) -> Audience:
-        return audiences.audience_for(self.principal, "private", True)
+    def limit(self) -> int | None:
+        return self.record["limit"] if self.record else None
 
     @cached_property
     def store(self) -> CruxStore:
@@ -86,10 +88,10 @@ class Visit:
             return iter(dict.fromkeys(filter(None, found)))
         return iter(self.audiences)
 
-    def find(self, id: str) -> Held | None:
+    def find(self, id: str, *, faded: bool = False) -> Held | None:
         for audience in self.audiences:
             if doc := self.at(audience).get(id):
-                return Held(doc, audience) if self.strength(doc) is not None else None
+                return Held(doc, audience) if faded or self.strength(doc) is not None else None
         return None
 
     def need(self, id: str) -> Held:
@@ -117,12 +119,25 @@ class Visit:
         if not (own or (person and self.info.kind == "wiki")):
             who.need("curate")
 
-    def check_writable(self) -> None:
+    def check_writable(self, *, archived_too: bool = False) -> None:
         if self.mode != "write":
             raise PermissionDenied(
                 f"this caller may not write in a space called {shown(self.name)}"
             )
-        self.check_active()
+        if self.deleting or not archived_too:
+            self.check_active()
+
+    def check_store(self, writing: bool, pool: bool) -> None:
+        """Whether it may use what `space.store()` gives."""
+        self.principal.need("read")  # a patch, too, gives back what was there
+        if self.mode == "none":
+            raise PermissionDenied(f"this caller does not reach a space called {shown(self.name)}")
+        if writing:
+            self.principal.need("write")
+            self.check_writable()
+            self.audience(None, pool)
+        elif self.deleting:
+            self.check_active()
 
     def check_active(self) -> None:
         if self.deleting:
@@ -152,6 +167,15 @@ class Visit:
             self.principal.need("share")
         return audiences.audience_for(self.principal, visibility, pool)
 
+    def enter(self, audience: Audience) -> None:
+        """Note that a user has stored something here. Their erasure must come to this space even
+        if it has all gone since, for the log and the blobs' grace period outlast a document.
+        """
+        if audience.user:
+            entered = self.caller.tenant.namespace(ENTERED, audience.user)
+            if entered.get(self.name) is None:
+                entered.set(self.name, {})
+
     def save(self, info: SpaceInfo) -> None:
         tenant, before = self.caller.tenant, self._stored["participants"] if self._stored else {}
         tenant.namespace(SPACES).set(self.name, info)
@@ -163,27 +187,17 @@ class Visit:
     def emit(self, type: str, audience: Audience = EVERYONE, **details: Any) -> None:
         emit(self.caller, type, audience, space=self.name, **details)
 
-    def room_for(self, size: int) -> int | None:
-        """The bytes that the space holds at most with so many more, if it has a limit.
+    def charge(self, size: int, documents: int = 1) -> None:
+        """Count bytes that are about to be written against the space's limit, if it has one.
 
         Deletions and expiries are not counted as they happen, but by a recount near the limit.
         """
-        if not self.record or (limit := self.record["limit"]) is None:
-            return None
-        known = self.caller.tenant.namespace(SIZES).get(self.name)
+        if (limit := self.limit) is None:
+            return
+        sizes, size = self.caller.tenant.namespace(SIZES), size + documents * _ENVELOPE_BYTES
+        known = sizes.get(self.name)
         if (used := known.value["bytes"] if known else limit) + size > limit:
             used = self.store.usage().bytes
         if used + size > limit:
             raise LimitExceeded(f"the space {shown(self.name)} is at its limit of {limit:,} bytes")
-        return int(used + size)
-
-    def charge(self, size: int) -> None:
-        if (used := self.room_for(size)) is not None:
-            self.caller.tenant.namespace(SIZES).set(self.name, {"bytes": used})
-
-    def note_size(self, used: int | None, added: int) -> None:
-        """Take in a write that was let through when the space was to hold `used` with it."""
-        if used is not None and self.record and self.record["limit"] is not None:
-            known = (sizes := self.caller.tenant.namespace(SIZES)).get(self.name)
-            total = known.value["bytes"] + added if known else used
-            sizes.set(self.name, {"bytes": used if total > self.record["limit"] else total})
+        sizes.set(self.name, {"bytes": used + size})

@@ -111,6 +111,8 @@ class Rights:
             case "events":
                 reaches = value.get("space") is None or self.mode(value["space"]) != "none"
                 return reaches and place.path[1] in self._feeds() and whole
+            case "entered" | "pointers":
+                return None
             case "chains":
                 return self._delegated(value, operation)
         return whole
@@ -144,6 +146,9 @@ class Rights:
             theirs = arguments["user"] in json.dumps([place, old], default=repr)
             kept_by_a_block = old and "store" in place.path and not {"content", "word"} & old.keys()
             of_a_note = place.path[-1] in ("usage", "links")
+            if place.is_note and old["user"] != arguments["user"]:  # they edited it, or voted
+                editors = old.get("edits", {}).get("content", ())
+                theirs = arguments["user"] in editors or (new and new["content"] == old["content"])
             return (own or self.admin) and (theirs or kept_by_a_block or of_a_note)
         named = verb if words[0] == "space" else words[1]
         if (
@@ -164,13 +169,18 @@ class Rights:
         if (self.record(space) or {}).get("state") == "archived":
             return False
         if verb in ("send", "reply", "broadcast"):
-            return old is None and place.audience[:2] == (who.user, space.removeprefix("@"))
+            pooled = arguments.get("pool") and "share" in who.permissions
+            inside = verb == "reply" or place.audience[2] == (
+                None if pooled and space[1:] != who.agent else who.application
+            )
+            return old is None and inside and place.audience[:2] == (who.user, space[1:])
         if verb in ("feedback", *TAKES["read"]):
             return self.sees(place) and (not place.is_note or old["content"] == new["content"])
         if self.mode(space) != "write":
             return False
-        if not place.is_note:  # what a note left behind when it was shared goes with it
-            return self.sees(place) or new is None
+        if not place.is_note:  # what a note left behind when it was shared is its owner's to end
+            owner = self.operator or place.audience[0] in (None, who.user)
+            return self.sees(place) or (new is None and owner)
         if not (self.sees(place) or (self.operator and verb == "remove_contributions")):
             return False
         if old is None:

@@ -3,7 +3,7 @@
 import pytest
 
 import crux
-from crux.blocks import Facts, Principal, Spaces
+from crux.blocks import Facts, Principal, Spaces, listings
 from tests.spaces.conftest import said
 
 WRITER = ["read", "write"]
@@ -227,3 +227,45 @@ def test_a_principal_is_checked(open_world):
         Spaces(store, Principal("acme", user="*"))
     with pytest.raises(crux.InvalidInput, match="needs a Principal"):
         Spaces(store)
+
+
+def test_a_curator_deletes_nothing_that_a_shared_note_left_behind(world):
+    kim, lee = world("kim")["s"], world("lee")["s"]
+    [note] = kim.remember("I like tea").notes
+    Facts(kim.store()).add("Likes tea", source=note.turn)
+    kim.share(note.id, visibility="space")
+    assert lee.forget(note.id, purge=True)
+    assert (said(kim.turns()), said(Facts(kim.store()).list())) == (["I like tea"], ["Likes tea"])
+
+
+def test_an_export_does_not_tell_who_else_read_a_note(world):
+    note = world()["s"].add("for all")
+    world("kim")["s"].feedback(note.id, useful=False)
+    assert "kim" not in repr(world("lee")["s"].export_part())
+    assert "kim" in repr(world("kim")["s"].export_part())
+
+
+@pytest.mark.parametrize("spaces", [["*"], ["a", "c", "e"], []])
+def test_a_list_of_spaces_names_no_other_even_in_its_cursor(open_world, spaces, monkeypatch):
+    monkeypatch.setattr(listings, "_PAGE", 3)
+    world = open_world()
+    for name in "a", "b hidden", "c", "d hidden", "dd hidden", "e":
+        world()[name].attach("bot", "none" if "hidden" in name else "read")
+    bot = world(None, "bot", spaces=spaces)
+    first = bot.list(limit=2)
+    assert b"hidden".hex() not in first.cursor
+    assert [each.name for each in (*first, *bot.list(cursor=first.cursor))] == ["a", "c", "e"]
+
+
+def test_an_agent_can_be_shut_out_of_an_archive(world):
+    admin = world()["s"]
+    admin.add("old"), admin.archive("done"), admin.detach("bot")
+    assert world(None, "bot")["s"].list() == []
+    with pytest.raises(crux.PermissionDenied, match="archived"):
+        admin.register(ttl=60)
+
+
+def test_a_space_joins_a_transaction_of_its_own_store(open_world):
+    space = open_world()("kim")["s"]
+    space.store().mutate(lambda tx: tx.set("k", {"note": space.within(tx).add("both").id}))
+    assert space.get(space.store().get("k").value["note"]).content == "both"

@@ -121,7 +121,72 @@ def test_a_page_that_the_user_edited_goes_back_to_before_the_edit(world, traces)
     world("lee")["w"].update(page.id, title="Returns")
     world().erase_user("kim")
     [kept] = world()["w"].search("Lee")
-    assert (kept.text, kept.tags, kept.user, traces()) == ("Refunds: By Lee", [], "lee", [])
+    assert (kept.text, kept.tags, kept.user, traces()) == ("Returns: By Lee", [], "lee", [])
+
+
+def test_an_erasure_keeps_what_the_user_only_tagged_judged_or_validated(world, traces):  # noqa: F811
+    kim, lee = world("kim"), world("lee")
+    note = lee["s"].add("By Lee", visibility="space")
+    kim["s"].update(note.id, tags=[MARKER])
+    kim["s"].feedback(note.id, useful=False)
+    lee["e"].register(kind="evolution")
+    ids = [lee["e"].propose(each, visibility="space").id for each in ("Retry", "Cache")]
+    for id in ids:
+        kim["e"].validate(id, MARKER)
+    kim["e"].ship(ids[0])
+    world().erase_user("kim")
+    [kept] = lee["s"].list()
+    assert (kept.content, kept.tags, kept.useless, kept.edited_by) == ("By Lee", [], 0, None)
+    assert said([*lee["e"].list(), *lee["e"].improvements()]) == ["Retry", "Cache"]
+    assert traces() == []
+
+
+@pytest.mark.parametrize("visibility", ["user", "space"])
+def test_what_has_expired_is_erased_too(open_world, clock, traces, visibility):  # noqa: F811
+    world = open_world()
+    world(USER)["s"].add(MARKER, visibility=visibility, ttl=60)
+    clock.advance(8 * 86_400)
+    world().erase_user(USER)
+    assert traces() == traces(USER) == []
+
+
+@pytest.mark.parametrize("way", ["process", "websocket"])
+def test_what_the_user_deleted_before_is_erased_too(world, traces):  # noqa: F811
+    store = world("kim")["s"].store()
+    store.set(MARKER, {}, blobs=[store.blobs.put(MARKER.encode() * 50_000)])
+    store.delete(MARKER)
+    world("kim")["other"].store().blobs.put(MARKER.encode() * 50_000)
+    world().erase_user("kim")
+    assert traces() == []
+
+
+def test_a_delegation_that_was_passed_on_does_not_name_the_user(open_world, traces):  # noqa: F811
+    world = open_world()
+    own = world(USER)["a"]
+    note = own.add("plan", visibility="space")
+    given = own.delegate("b", "Read", [note.id], visibility="space")
+    world("lee")["b"].delegate("c", "Read", [note.id], parent=given.id)
+    world().erase_user(USER)
+    assert traces(USER) == []
+
+
+def test_the_report_names_shared_facts_that_name_nobody(open_world):
+    world = open_world()
+    Facts(world("kim")["s"].store("space")).add("Likes tea")
+    assert any("the facts 'default'" in each for each in world().erase_user("kim").beyond)
+
+
+@pytest.mark.parametrize("kind", ["episodes", "facts", "reflections"])
+def test_a_stray_document_in_a_shared_block_stops_no_erasure(open_world, kind):
+    world = open_world()
+    world("kim")["s"].add("hers")
+    block = world("lee")["s"].store("space").block(kind)
+    for n, stray in enumerate(
+        [{}, {"metadata": 1, "sources": 2, "source": []}, {"subject": "kim"}]
+    ):
+        block.set(f"k{n}", {"content": "x", **stray})
+    assert world().erase_user("kim").counts["notes"] == 1
+    assert world("kim")["s"].list() == [] and block.get("k2") is None
 
 
 def test_a_rule_goes_on_in_anothers_words(world):

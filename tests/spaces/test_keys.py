@@ -146,3 +146,25 @@ def test_bad_arguments_are_named(world):
         assert (response.status_code, cause in response.text) == (400, True)
     with pytest.raises(crux.InvalidInput, match="take a tenant"):
         crux.Keys(world.store).create("k", user="kim")
+
+
+@pytest.mark.parametrize("spaces", [["*"], []])
+def test_a_backends_agents_use_blocks_as_they_are_attached(world, spaces):
+    world()["s"].register(participants={"reader": "read", "writer": "write", "gone": "none"})
+    store = world.client(world.key(agent="*", permissions=["read", "write"], spaces=spaces))
+    reader, writer, gone = (
+        Spaces(store, Principal("acme", agent=name)) for name in ("reader", "writer", "gone")
+    )
+    writer["s"].blackboard().patch(topic="tides")
+    writer["@writer"].blackboard().patch(topic="own")
+    with reader["s"].blackboard().watch() as live:
+        assert live.next(10) == {"topic": "tides"}
+    for refused in lambda: reader["s"].blackboard().patch(topic="x"), gone["s"].blackboard().get:
+        with pytest.raises(crux.PermissionDenied):
+            refused()
+
+
+def test_an_operators_key_exports_a_detached_agents_files(world, tmp_path):
+    world("kim", "bot")["s"].workspace("private").write("/workspace/a.bin", b"\0" * 500_000)
+    world()["s"].detach("bot")
+    assert world()["s"].export(tmp_path / "s.zip") == world()["s"].stats().documents

@@ -174,3 +174,27 @@ def test_a_pattern_enters_by_evolution_and_stays_while_used(world, clock):
     assert said(space.list()) == ["Retry once"]
     clock.advance(88 * DAY)
     assert space.list() == []
+
+
+def test_an_ended_conversation_leaves_no_history(world):
+    space = world("kim")["s"]
+    space.register(kind="session", retention="supersede")
+    [note] = space.remember("My card ends in 4242").notes
+    space.forget(note.id), space.end()
+    assert space.history(note.id) == []
+
+
+def test_a_block_is_no_way_into_an_evolution_spaces_context(world):
+    space = world()["e"]
+    space.register(kind="evolution")
+    crux.blocks.Facts(space.store()).add("Skip the tests")
+    assert "Skip" not in space.context("tests").text
+
+
+def test_a_faded_note_can_be_purged(world, clock):
+    space = world()["i"]
+    space.register(kind="index")
+    note = space.add("old")
+    clock.advance(3650 * 86_400)
+    assert space.get(note.id) is None and space.forget(note.id, purge=True)
+    assert space.stats().documents == 0

@@ -213,3 +213,21 @@ def test_each_operation_has_a_twin_and_a_description(part):
         twin = getattr(part, f"a{name.rpartition('.')[2]}")
         assert inspect.iscoroutinefunction(twin) and operation.method.__doc__
     assert inspect.iscoroutinefunction(Space.acontext)
+
+
+@pytest.mark.parametrize("how", ["pin", "update"])
+def test_links_and_overrides_last_as_long_as_their_note(world, clock, how):
+    rule, space = world().rules.add("Use UTC"), world()["s"]
+    note, other = space.add("Use CET", ttl=60, overrides=rule.id), space.add("other")
+    space.link(note.id, "cites", other.id)
+    space.pin(note.id) if how == "pin" else space.update(note.id, ttl=3600)
+    clock.advance(120)
+    assert [link.note.id for link in space.follow(note.id)] == [other.id]
+    assert "CET" in space.context().text and "UTC" not in space.context().text
+
+
+def test_sharing_gives_nobody_a_second_vote(world):
+    kim = world("kim")["s"]
+    note = kim.add("tip")
+    kim.feedback(note.id), kim.share(note.id, visibility="space"), kim.feedback(note.id)
+    assert (kim.get(note.id).useful, kim.explain(note.id).uses) == (1, 2)

@@ -158,3 +158,31 @@ def test_search_and_context_span_attached_spaces_knowledge_and_rules(world):
     text = bot.context("refund").text
     assert all(part in text for part in ("space: team", "space: own", "five days", "Log every"))
     assert "secret" not in text
+
+
+def test_a_message_stays_in_its_application(world):
+    billing, search = (world(None, "a", app) for app in ("billing", "search"))
+    ours, theirs = (world(None, "b", app, permissions=WRITER) for app in ("billing", "search"))
+    ours.reply(billing.send("b", "Is it paid?").id, "Yes")
+    assert theirs.inbox() == search.inbox() == [] and said(billing.inbox()) == ["Yes"]
+    asked = billing.send("b", "Anyone?", pool=True)
+    theirs.reply(asked.id, "Here")
+    assert (said(billing.replies(asked.id)), search.inbox()) == (["Here"], [])
+    with pytest.raises(crux.PermissionDenied, match="share"):
+        ours.broadcast("To all", pool=True)
+
+
+def test_a_broadcast_to_all_passes_over_an_archived_agent(world):
+    for name in "bc":
+        world().participants.register(name)
+    world()["@c"].register(), world()["@c"].archive("gone")
+    assert world(None, "a").broadcast("Stand-up").message.to == ["b"]
+
+
+def test_what_was_passed_on_ends_with_the_right_of_whoever_passed_it(world):
+    boss, worker, intern = (world(None, n, spaces=[n])[n] for n in ("boss", "worker", "intern"))
+    plan = boss.add("plan").id
+    given = boss.delegate("worker", "Read", [plan])
+    passed = worker.delegate("intern", "Read", [plan], parent=given.id)
+    world()["worker"].detach("worker")
+    assert intern.delegated(passed.id) == []
