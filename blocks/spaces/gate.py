@@ -1,6 +1,8 @@
 """The check on each request through `space.store()`, made in process and again on a server."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from crux import BlockId, CruxStore, Patch, PermissionDenied, Set
 from crux.blobs.requests import PutBlob
@@ -13,8 +15,6 @@ from crux.blocks.spaces.principal import ANY, HOME, Principal
 from crux.blocks.spaces.visit import Visit
 from crux.errors import shown
 from crux.namespaces import Path
-from crux.requests import Erase, Request, Sweep
-from crux.session import Function
 from crux.values import decode_object, encode_object
 from crux.writes import Batch, Write
 
@@ -31,7 +31,7 @@ def located(root: CruxStore, tenant: str, path: Path) -> tuple[str, Audience] | 
     return (name, audience) if isinstance(name, str) and audience else None
 
 
-def joins(request: Request) -> bool:
+def joins(request: Any) -> bool:
     """Whether it shares a transaction with its check, so that no archive, deletion or other write
     comes between the two.
     """
@@ -39,7 +39,7 @@ def joins(request: Request) -> bool:
 
 
 def guarded(store: CruxStore, root: CruxStore, principal: Principal) -> CruxStore:
-    def guard(path: Path, request: Request) -> Function | None:
+    def guard(path: Path, request: Any) -> Callable[[Any], None] | None:
         if joins(request):
             return lambda tx: check(root.within(CruxStore(tx)), principal, path, request)
         check(root, principal, path, request)
@@ -48,11 +48,11 @@ def guarded(store: CruxStore, root: CruxStore, principal: Principal) -> CruxStor
     return store.guarded(guard)
 
 
-def check(root: CruxStore, principal: Principal, path: Path, request: Request) -> None:
+def check(root: CruxStore, principal: Principal, path: Path, request: Any) -> None:
     """`principal` may be a key's, with "*" for whoever it may act as."""
-    if isinstance(request, Sweep):
+    if request.name == "store.sweep":
         raise PermissionDenied("a sweep covers the whole store, so it is not for a space")
-    if isinstance(request, Erase):
+    if request.name == "store.erase":
         principal.need("admin")  # it costs every tenant of the store
     for reached in [path + inner for inner in request.reaches()] or [path]:
         place = located(root, principal.tenant, reached)
@@ -68,7 +68,7 @@ def check(root: CruxStore, principal: Principal, path: Path, request: Request) -
             root.defer(partial(_enter, visit, audience))
 
 
-def check_signatures(root: CruxStore, principal: Principal, path: Path, request: Request) -> None:
+def check_signatures(root: CruxStore, principal: Principal, path: Path, request: Any) -> None:
     """A key signs what it writes with its own name, or with "name/anything"."""
     block, name = path[-1], principal.agent or principal.user
     if not isinstance(block, BlockId) or block.kind not in _SIGNED or name in (None, ANY):
@@ -116,5 +116,5 @@ def _size(write: Set | Patch) -> int:
     return len(write.key.encode()) + len(value) + sum(blob.size for blob in write.blobs or ())
 
 
-def _writes(request: Request) -> list[Set | Patch]:
+def _writes(request: Any) -> list[Set | Patch]:
     return [each for each in getattr(request, "writes", [request]) if isinstance(each, Set | Patch)]

@@ -128,7 +128,8 @@ def revert(visit: Visit, held: Held, user: str) -> bool:
     past = [each.value for each in visit.at(audience, HISTORY).scan(f"{doc.key}/")]
     value, edits = dict(doc.value), dict(doc.value.get("edits", {}))
     for name in [name for name, users in edits.items() if user in users]:
-        clean = next((old for old in reversed(past) if user not in editors(old, name)), {})
+        kept = [old for old in past if user not in editors(old, name)]
+        clean = kept[-1] if kept else {}
         value[name], edits[name] = clean.get(name), editors(clean, name)
     if value["content"] is None:
         return False

@@ -22,7 +22,6 @@ from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.records import Json, Name, Note, Remembered, SpaceInfo, note_in
 from crux.blocks.spaces.visit import Held, Visit
 from crux.namespaces import Path
-from crux.requests import Request
 from crux.twins import threaded
 
 DEFAULT = "default"
@@ -61,7 +60,7 @@ class Sessions(InSpace):
         visit, model = self._visit(), self._caller.model
         turns = Episodes(visit.at(audience, STORE)).store
 
-        def still_there(_: Path, request: Request) -> None:
+        def still_there(_: Path, request: Any) -> None:
             if request.mutates and not all(turns.get_many(each.id for each in taken.episodes)):
                 raise Conflict("the exchange was deleted meanwhile")
 

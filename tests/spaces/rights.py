@@ -188,6 +188,8 @@ class Rights:
         own = old["user"] == who.user and (who.user or old["agent"] == who.agent)
         if verb == "share":
             return own
+        if verb != "end" and who.agent:  # one of a user's agents does not speak for another
+            own = own and old["agent"] == who.agent
         return own or place.audience[1] or "curate" in who.permissions
 
     def _chosen(self, arguments):

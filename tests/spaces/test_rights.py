@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import count
+from itertools import count, product
 
 import pytest
 
@@ -19,6 +19,7 @@ BLOCKS = ["space.store.set", "space.store.list"]
 # Beside one of each, so that there is always something to leak.
 OFTEN = ["space.add"] * 12 + ["space.share", "space.propose", "space.validate", "space.ship"] * 2
 OFTEN += ["space.delegate", "space.delegated", "space.reactivate", "spaces.send", *BLOCKS] * 3
+FIRST = ["space.propose", "space.validate", "spaces.send", "space.add", "space.delegate"]
 RARE = {"space.delete", "spaces.erase_user", "space.archive"}
 
 
@@ -105,7 +106,9 @@ class Game:
     def move(self, name):
         actor = self.random.choice(self.actors)
         space, *ids = self.target(name, actor)
-        arguments = self.arguments(name, space, *ids)
+        self.judge(actor, name, space, self.arguments(name, space, *ids))
+
+    def judge(self, actor, name, space, arguments):
         try:
             result = self.call(actor, name, space, arguments)
             self.done[name] += 1
@@ -139,6 +142,34 @@ class Game:
                 live.until(current, 30)
 
 
+@pytest.mark.parametrize("verb", ["update", "pin", "share", "forget"])
+def test_neighbours_try_each_change_on_each_note(open_world, verb):
+    """Chance seldom brings together a note, and someone who sees it and may not change it."""
+    game = Game(world := open_world(), 0)
+    people = [("kim", "ant"), ("kim", "bee"), ("kim", None), ("lee", "ant"), (None, "ant")]
+    cast = [world(*who, "x", permissions=["read", "write", "share"]) for who in people]
+    asked = {"update": {"content": "changed"}, "share": {"visibility": "space", "pool": True}}
+    for actor, writer, visibility in product(cast, cast, [None, "space"]):
+        note = writer["one"].add(game.word(), visibility=visibility)
+        game.state = dump(world.store)
+        game.judge(actor, f"space.{verb}", "one", {"id": note.id, **asked.get(verb, {})})
+    assert 0 < game.done[f"space.{verb}"] < 50
+
+
+@pytest.mark.parametrize("status", ["completed", "cancelled", "revoked"])
+def test_everyone_asks_for_a_delegation_before_and_after_its_end(open_world, status):
+    game = Game(world := open_world(), 0)
+    maker = world("kim", "ant")["one"]
+    given = maker.delegate("two", "why", [maker.add(game.word(), visibility="private").id])
+    for ended in False, True:
+        if ended:
+            maker.close_delegation(given.id, status)
+        game.state = dump(world.store)
+        for actor in *game.actors, world("kim", "bee"):
+            game.judge(actor, "space.delegated", "two", {"id": given.id})
+    assert game.done["space.delegated"] >= 2
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_no_read_or_write_breaks_the_rules(open_world, seed, monkeypatch):
     # Nothing is to be sent: the address is nobody's.
@@ -150,6 +181,6 @@ def test_no_read_or_write_breaks_the_rules(open_world, seed, monkeypatch):
         game.check_watches(wait=step % 10 == 0)
     for _ in range(200):  # until each has succeeded once; some must follow others
         for name in [name for name in FUNCTIONS if not game.done[name]]:
-            for each in name, "space.propose", "space.validate", "spaces.send", "space.add":
+            for each in name, *FIRST:
                 game.move(each)
     assert [name for name in FUNCTIONS if not game.done[name]] == []
