@@ -38,7 +38,10 @@ def listing(
     while True:
         page = store.list(limit=size, cursor=found.cursor, **options)
         shown = [(at, item) for at, item in enumerate(convert(page.docs)) if item is not None]
-        if len(shown) > (room := most - len(found)):
+        room = most - len(found)
+        # A cursor must not stand at a hidden document, whose key it would give away.
+        overshot = len(shown) == room and page.cursor and shown[-1][0] + 1 < len(page.docs)
+        if len(shown) > room or overshot:
             size = shown[room - 1][0] + 1  # again, for the cursor that stands after the last one
             continue
         found += [item for _, item in shown]

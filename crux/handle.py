@@ -9,17 +9,18 @@ from crux.embedding.embedder import Embedder
 from crux.namespaces import Namespace, Path, namespace_at
 from crux.requests import Request
 from crux.schemas import Schema
-from crux.session import Session
+from crux.session import Function, Session
 from crux.twins import in_thread
 
 R = TypeVar("R")
 
-Guard: TypeAlias = Callable[[Path, Request], None]
+# It refuses by raising. It may give a function, to run first in one transaction with the request.
+Guard: TypeAlias = Callable[[Path, Request], Function | None]
 
 
-def check_both(first: Guard, second: Guard, path: Path, request: Request) -> None:
-    first(path, request)
-    second(path, request)
+def check_both(first: Guard, second: Guard, path: Path, request: Request) -> Function | None:
+    steps = [step for guard in (first, second) if (step := guard(path, request))]
+    return (lambda tx: [step(tx) for step in steps]) if steps else None
 
 
 class Handle:
@@ -40,8 +41,8 @@ class Handle:
         self._embedder = embedder
 
     def _run(self, request: Request) -> R:  # type: ignore[type-var]
-        if self._guard:
-            self._guard(self._namespace.path, request)
+        if self._guard and (step := self._guard(self._namespace.path, request)):
+            return self._run_after(step, request)  # type: ignore[no-any-return]
         if self._embedder and request.embeds:
             return self._embed(request)  # type: ignore[no-any-return]
         if self._schema:
@@ -49,13 +50,20 @@ class Handle:
         return self._session.run(self._namespace, request)  # type: ignore[no-any-return]
 
     def _arun(self, request: Request) -> Awaitable[Any]:
-        if self._guard:
-            self._guard(self._namespace.path, request)
+        if self._guard and (step := self._guard(self._namespace.path, request)):
+            return in_thread(self._run_after, step, request)
         if self._embedder and request.embeds:
             return in_thread(self._embed, request)
         if self._schema:
             return typed.arun(self._session, self._namespace, self._schema, request)
         return self._session.arun(self._namespace, request)
+
+    def _run_after(self, step: Function, request: Request) -> Any:
+        def both(tx: Any) -> Any:
+            step(tx)
+            return Handle(tx, self._namespace, self._schema, None, self._embedder)._run(request)
+
+        return self._session.transact(both, writable=True)
 
     def _embed(self, request: Request) -> Any:
         plain = Handle(self._session, self._namespace, self._schema)

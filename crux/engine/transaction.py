@@ -20,7 +20,7 @@ from crux.engine.turns import Turn
 from crux.errors import Corrupt, CruxError, LimitExceeded, Stale, UsageError
 from crux.namespaces import Namespace
 from crux.requests import Clear, Request
-from crux.session import Transaction
+from crux.session import Function, Transaction
 from crux.writes import Batch, Write
 
 if TYPE_CHECKING:
@@ -94,6 +94,13 @@ class LocalTransaction(Transaction):
                 for address in added:
                     del changed[address]
             self._reads.draft.shelves.clear()
+
+    def as_one_step(self, function: Function) -> Any:
+        """Run a function whose writes a client counts as one, when it asks to roll back."""
+        first = self.steps = len(self._undo)
+        result = self.transact(function, writable=True)
+        self._undo[first:] = [[undo for step in reversed(self._undo[first:]) for undo in step]]
+        return result
 
     def check_once(self) -> None:
         """Raise Repeat if this transaction was committed before, so that it need not run."""

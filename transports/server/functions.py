@@ -114,6 +114,19 @@ class Functions:
         key.check(path, request)
         return None
 
+    def mutate(self, work: Callable[[Transaction], bytes], once: Once | None) -> bytes:
+        transaction = LocalTransaction(self.store, writable=True, once=once)
+
+        def attempt(_: Transaction) -> None:
+            transaction.check_once()
+            transaction.result = Raw(work(transaction))
+
+        try:
+            self.store.complete(transaction, attempt)
+        except receipts.Repeat as repeat:
+            return _encode(repeat.result)
+        return _encode(transaction.result)
+
     def in_thread(self, work: Callable[[], R], kind: str = "query") -> "asyncio.Future[R]":
         # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
         if kind not in self._threads:
@@ -166,15 +179,17 @@ class StoreCall:
                 self._gate.check(tx)
             return encode_result(tx.run(self._namespace, self._request))
 
+        if not self._request.mutates:
+            return step(transaction)
         # Nested, so that a write whose result is too large to send is undone.
-        return (
-            transaction.transact(step, writable=True)
-            if self._request.mutates
-            else step(transaction)
-        )
+        assert isinstance(transaction, LocalTransaction)
+        return bytes(transaction.as_one_step(step))
 
     async def run(self, once: Once | None) -> bytes:
         store, namespace, request = self._functions.store, self._namespace, self._request
+        if self._gate and gate.joins(request):
+            write = partial(self._functions.mutate, self.within, once)
+            return await self._functions.in_thread(write, "embed" if request.embeds else "mutation")
         if self._gate:
             await self._functions.in_thread(partial(self._gate.check, store))
         if request.embeds and isinstance(request, writes.Write | writes.Batch):
@@ -224,7 +239,9 @@ class _NamedCall:
         if self.kind == "query":
             return await functions.in_thread(self._query)
         if self.kind == "mutation":
-            return await functions.in_thread(lambda: self._mutate(once), "mutation")
+            return await functions.in_thread(
+                lambda: functions.mutate(self._mutate, once), "mutation"
+            )
         if self._function.is_async:
             try:
                 return encode_result(await self._invoke(store))
@@ -252,20 +269,8 @@ class _NamedCall:
     def _query(self) -> bytes:
         return bytes(self._functions.store.transact(self.within, writable=False))
 
-    def _mutate(self, once: Once | None) -> bytes:
-        store = self._functions.store
-        transaction = LocalTransaction(store, writable=True, once=once)
-
-        def attempt(_: Transaction) -> None:
-            transaction.check_once()
-            result = transaction.transact(self._invoke, writable=True)
-            transaction.result = Raw(encode_result(result))
-
-        try:
-            store.complete(transaction, attempt)
-        except receipts.Repeat as repeat:
-            return _encode(repeat.result)
-        return _encode(transaction.result)
+    def _mutate(self, transaction: Transaction) -> bytes:
+        return encode_result(transaction.transact(self._invoke, writable=True))
 
 
 def encode_result(result: object) -> bytes:
