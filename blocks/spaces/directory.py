@@ -1,20 +1,18 @@
-"""What a tenant keeps across its spaces: profiles, participants, records, values and knowledge."""
+"""What a tenant keeps across its spaces: profiles, participants and knowledge."""
 
 import builtins
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from crux import Conflict, CruxStore, Doc, InvalidInput
+from crux import CruxStore, Doc, InvalidInput
 from crux.blocks import checks
-from crux.blocks.ids import digest
 from crux.blocks.listings import Listing, listing
 from crux.blocks.memory.knowledge.block import KnowledgeBase, Passage, Source
 from crux.blocks.spaces.operations import Part, operation
 from crux.blocks.spaces.records import Json, Limit, Name, Text
-from crux.errors import shown
 from crux.twins import threaded
 
 USERS, PARTICIPANTS = "users", "participants"
@@ -31,16 +29,6 @@ class Participant(Struct, frozen=True):
     kind: str
     description: str | None
     metadata: Json
-
-
-class Entry(Struct, frozen=True):
-    """A record's version, or a value. It is erased with its `user`."""
-
-    key: str
-    value: Any
-    version: int
-    user: str | None
-    at: datetime
 
 
 class Users(Part):
@@ -125,98 +113,6 @@ class Participants(Part):
     alist = threaded(list)
 
 
-class Records(Part):
-    """Values that never change: each write adds a version. All of the tenant's readers see them."""
-
-    prefix = "spaces.records"
-
-    @operation("mutation", "write")
-    def add(self, key: Name, value: Any, *, user: Name | None = None) -> Entry:
-        """Add a version. `user` is whom it is about."""
-        counts, name = self._store.namespace("counts"), digest(key)
-        version = doc.value["last"] + 1 if (doc := counts.get(name)) else 1
-        counts.set(name, {"last": version})  # so that no number is used again after an erasure
-        return _entry(
-            self._store.set(f"{name}/{version:012}", _stored(self, key, value, version, user))
-        )
-
-    @operation("query", "read")
-    def get(self, key: Name, version: Annotated[int, Meta(ge=1)] | None = None) -> Entry | None:
-        """A version, by default the latest."""
-        prefix = f"{digest(key)}/{'' if version is None else f'{version:012}'}"
-        return next(map(_entry, self._store.list(prefix, order_by="-$key", limit=1).docs), None)
-
-    @operation("query", "read")
-    def versions(
-        self, key: Name, *, limit: Limit | None = None, cursor: str | None = None
-    ) -> Listing[Entry]:
-        """A record's versions, oldest first."""
-        return _listed(self._store, _entry, limit, cursor, prefix=f"{digest(key)}/")
-
-    @property
-    def _store(self) -> CruxStore:
-        return self._caller.tenant.namespace("records")
-
-    aadd = threaded(add)
-    aget = threaded(get)
-    aversions = threaded(versions)
-
-
-class Values(Part):
-    """Values that change, atomically. All of the tenant's readers see them."""
-
-    prefix = "spaces.values"
-
-    @operation("query", "read")
-    def get(self, key: Name) -> Entry | None:
-        """A value, with the version that `set` can expect."""
-        return _entry(doc) if (doc := self._store.get(digest(key))) else None
-
-    @operation("mutation", "write")
-    def set(
-        self, key: Name, value: Any, *, if_version: int | None = None, user: Name | None = None
-    ) -> Entry:
-        """Store a value. With `if_version`, Conflict unless it is at that one (0: is absent)."""
-        old = self._store.get(digest(key))
-        stored = _stored(self, key, value, None, user)
-        stored["users"] = stored["users"] or (old.value["users"] if old else [])
-        return _entry(self._store.set(digest(key), stored, if_version=if_version))
-
-    @operation("mutation", "write", "read")
-    def increment(self, key: Name, by: int | float = 1) -> Entry:
-        """Add to a number, which starts at 0."""
-        doc = self._store.get(digest(key))
-        if type(old := doc.value["value"] if doc else 0) not in (int, float):
-            raise InvalidInput(f"{shown(key)} holds {shown(old)}, which is no number to add to")
-        return self.set(key, old + by)
-
-    @operation("mutation", "write")
-    def delete(self, key: Name) -> bool:
-        """Delete a value, and say whether there was one."""
-        return self._store.delete(digest(key))
-
-    def update(self, key: str, function: Callable[[Any], Any]) -> Entry:
-        """Store `function(value)`, which is given None at first. It may run again."""
-        checks.function(function, "the function of an update")
-        while True:
-            old = self.get(key)
-            value = function(old.value if old else None)
-            try:
-                return self.set(key, value, if_version=old.version if old else 0)
-            except Conflict:
-                continue
-
-    @property
-    def _store(self) -> CruxStore:
-        return self._caller.tenant.namespace("values")
-
-    aget = threaded(get)
-    aset = threaded(set)
-    aincrement = threaded(increment)
-    adelete = threaded(delete)
-    aupdate = threaded(update)
-
-
 class Knowledge(Part):
     """The tenant's knowledge base, which `search` and `context` draw on."""
 
@@ -256,12 +152,6 @@ class Knowledge(Part):
     arecall = threaded(recall)
 
 
-def _stored(part: Part, key: str, value: Any, version: int | None, user: str | None) -> Json:
-    if user not in (None, part.principal.user):
-        part.principal.need("admin")
-    return {"key": key, "value": value, "version": version, "users": [user] if user else []}
-
-
 def _listed(
     store: CruxStore,
     convert: Callable[[Doc], Any],
@@ -278,11 +168,3 @@ def _profile(doc: Doc) -> Profile:
 
 def _participant(doc: Doc) -> Participant:
     return Participant(doc.key, **doc.value)
-
-
-def _entry(doc: Doc) -> Entry:
-    value = doc.value
-    user = next(iter(value["users"]), None)
-    return Entry(
-        value["key"], value["value"], value["version"] or doc.version, user, doc.updated_at
-    )

@@ -30,6 +30,7 @@ from crux.blocks.spaces.layout import (
     ATTACHED,
     ENTERED,
     EVENTS,
+    PERSONAL,
     POINTERS,
     SIZES,
     SPACE,
@@ -44,9 +45,10 @@ from crux.namespaces import Path
 
 _AT_ONCE = 500
 
+_CALLED = {USERS: "profile", PERSONAL: "records and values", SPACES: "spaces owned"}
 _BEYOND = [
     "namespaces outside Spaces, and other tenants",
-    "records, values and knowledge that do not name the user",
+    "the records, values and knowledge that are for all of the tenant",
     "the keys that name the user",
     "exports, backups, and what webhooks and models were sent",
 ]
@@ -170,7 +172,8 @@ class _UserErasure:
     def run(self) -> Erasure:
         own = audiences.segment(self._user)
         paths = [(SPACE, *path) for path in self._tenant.namespace(SPACE).namespaces(blocks=True)]
-        subtrees = {(USERS, self._user), *(path[:3] for path in paths if path[2] == own)}
+        subtrees: set[Path] = {(USERS, self._user), (PERSONAL, self._user)}
+        subtrees |= {path[:3] for path in paths if path[2] == own}
         entered = self._tenant.namespace(ENTERED, self._user)
         subtrees |= {(SPACE, doc.key, own) for doc in entered.scan()}
         shared = {_to_block(path) for path in paths if path[2] != own and _in_store(path)}
@@ -303,7 +306,7 @@ def _count(tenant: CruxStore, path: Path) -> Counter[str]:
 
 def _kind(path: Path, doc: Doc) -> str:
     if path[0] != SPACE:
-        return {USERS: "profile", SPACES: "spaces owned"}.get(str(path[0]), str(path[0]))
+        return _CALLED.get(str(path[0]), str(path[0]))
     if not (below := path[DEPTH + 2 :]):
         return "messages" if doc.value.get("message") else "notes"
     blocks = [segment.kind for segment in below if isinstance(segment, BlockId)]

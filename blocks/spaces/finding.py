@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from crux import CruxStore, Doc, Hit, InvalidInput, limits
+from crux.blocks import checks
 from crux.blocks.listings import Listing, wanted
 from crux.blocks.memory.decay import weight
 from crux.blocks.spaces import audiences, ledger
@@ -21,6 +22,10 @@ from crux.blocks.spaces.records import Note, Ranking, note_in
 from crux.blocks.spaces.visit import Held, Visit
 from crux.errors import shown
 from crux.namespaces import Path
+
+_RAISED = {"$or": [{"importance": {"$gt": 0}}, {"useful": {"$gt": 0}}]}
+_MOST_RAISED = 1.25 * 1.5
+_DEEPEST = 100  # matches that are weighed, at least, before the rest are passed over
 
 
 class Match(NamedTuple):
@@ -57,9 +62,23 @@ def search(
     places = [place for visit in visits for place in _places(visit.name, visit.audiences)]
     if not (places := [*places, *also]):
         return []
-    size = max(limit, 10)
+    best = _best(caller, by_name, query, limit, 1, namespaces=places, **options)
+    if not any(visit.raised for visit in visits):
+        return best
+    # A note that is lifted may overtake these from far down, so those have a search of their own.
+    options["filter"] = checks.both(_RAISED, options.get("filter"))
+    raised = _best(caller, by_name, query, limit, _MOST_RAISED, namespaces=places, **options)
+    distinct = {(match.hit.namespace, match.hit.key): match for match in best + raised}
+    return sorted(distinct.values(), key=lambda match: -match.score)[:limit]
+
+
+def _best(
+    caller: Caller, by_name: dict[str, Visit], query: str, limit: int, lift: float, **options: Any
+) -> list[Match]:
+    """Look further down until nothing there could get in, if `lift` is the most it could gain."""
+    size = limit if lift == 1 else min(3 * limit, limits.PAGE)
     while True:
-        hits = caller.tenant.search(query, namespaces=places, limit=size, **options)
+        hits = caller.tenant.search(query, limit=size, **options)
         matches, reordered = [], False
         for hit in hits:
             visit = by_name[hit.namespace[1]] if hit.namespace[0] == SPACE else None  # type: ignore[index]
@@ -71,10 +90,11 @@ def search(
                 score = round(max(score, 0) * math.prod(_factors(value)) * weight(strength), 6)
                 reordered |= hit.score > 0 and score != hit.score
             matches.append(Match(score, hit, visit, strength))
-        # A note from further down may overtake these, but only if some score is not its match's.
-        enough = len(matches) >= (3 * limit if reordered else limit)
-        if enough or len(hits) < size or size == limits.PAGE:
-            return (sorted(matches, key=lambda m: -m.score) if reordered else matches)[:limit]
+        best = (sorted(matches, key=lambda m: -m.score) if reordered else matches)[:limit]
+        if len(hits) < size or size == limits.PAGE:
+            return best
+        if len(best) == limit and (best[-1].score >= hits[-1].score * lift or size >= _DEEPEST):
+            return best
         size = min(4 * size, limits.PAGE)
 
 

@@ -9,6 +9,7 @@
     entered/<user>              the names of the spaces where a user has stored something
     pointers                    delegations by their source, their parent and their notes
     users/<user>                a profile
+    personal/<user>             that user's records and values
     participants, records, values, rules, chains, webhooks
 
 An audience is a namespace, so a read can only find what its reader may see. A document that holds
@@ -21,6 +22,7 @@ from crux import CruxStore
 
 SPACES, SPACE, EVENTS, ATTACHED, SIZES = "spaces", "space", "events", "attached", "sizes"
 ENTERED, POINTERS, WEBHOOKS = "entered", "pointers", "webhooks"
+PERSONAL = "personal"
 
 
 def home_of(root: CruxStore, tenant: str) -> CruxStore:

@@ -68,6 +68,8 @@ def put(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | No
 def _save(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     if rule := value.get("overrides"):
         visit.at(audience, OVERRIDES).set(rule, {"note": value["id"]}, ttl=ttl)
+    if value.get("importance"):
+        visit.note_raised()
     searched = [value.get("title"), value["content"], " ".join(value.get("tags", ()))]
     return visit.at(audience).set(
         value["id"], value, ttl=ttl, text="\n".join(filter(None, searched))

@@ -96,6 +96,8 @@ class Relations(InSpace):
         counts["useful" if useful else "useless"] += 1
         ledger.reinforce(visit, [held] if useful else [])
         visit.at(held.audience).patch(id, counts)
+        if useful:
+            visit.note_raised()
 
     @operation("query", "read")
     def explain(self, id: Name, query: str | None = None) -> NoteExplanation | None:

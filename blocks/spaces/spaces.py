@@ -16,7 +16,8 @@ from crux.blocks.memory import models
 from crux.blocks.memory.knowledge.block import KnowledgeBase, Passage
 from crux.blocks.spaces import briefing, erasure, finding
 from crux.blocks.spaces.briefing import Briefed, Line, Offer
-from crux.blocks.spaces.directory import Knowledge, Participants, Records, Users, Values
+from crux.blocks.spaces.directory import Knowledge, Participants, Users
+from crux.blocks.spaces.entries import Records, Values
 from crux.blocks.spaces.erasure import Erasure
 from crux.blocks.spaces.events import Events
 from crux.blocks.spaces.finding import Match

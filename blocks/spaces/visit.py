@@ -21,6 +21,8 @@ from crux.errors import shown
 
 _ENVELOPE_BYTES = 200  # at most, of each document
 
+RAISED = "raised"
+
 
 class Held(NamedTuple):
     """A note's document, and where it is."""
@@ -178,11 +180,20 @@ class Visit:
 
     def save(self, info: SpaceInfo) -> None:
         tenant, before = self.caller.tenant, self._stored["participants"] if self._stored else {}
-        tenant.namespace(SPACES).set(self.name, info)
+        tenant.namespace(SPACES).set(self.name, msgspec.to_builtins(info) | {RAISED: self.raised})
         for agent, mode in info.participants.items():
             if mode != before.get(agent):
                 attached = tenant.namespace(ATTACHED, agent)
                 attached.delete(self.name) if mode == "none" else attached.set(self.name, {})
+
+    @property
+    def raised(self) -> bool:
+        """Whether importance or feedback has ever lifted a note here above its match."""
+        return bool(self._stored and self._stored.get(RAISED))
+
+    def note_raised(self) -> None:
+        if not self.raised:
+            self.caller.tenant.namespace(SPACES).patch(self.name, {RAISED: True})
 
     def emit(self, type: str, audience: Audience = EVERYONE, **details: Any) -> None:
         emit(self.caller, type, audience, space=self.name, **details)

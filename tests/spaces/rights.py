@@ -98,7 +98,7 @@ class Rights:
                 )
             case "spaces":
                 return self.mode(place.key) != "none" and whole
-            case "users":
+            case "users" | "personal":
                 return (self.admin or place.path[1] == who.user) and whole
             case "webhooks":
                 return self.admin and whole
@@ -156,9 +156,9 @@ class Rights:
             not in who.permissions
         ):
             return False
-        if place.area == "users":
+        if place.area in ("users", "personal"):
             return self.admin or place.path[1] == who.user
-        if place.area == "spaces" and old:
+        if place.area == "spaces" and old and new != old | {"raised": True}:
             return self.admin and self.mode(place.key) == "write"
         return place.area != "space" or self._may_change(verb, arguments, place, old, new)
 

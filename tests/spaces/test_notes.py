@@ -141,6 +141,14 @@ def test_feedback_moves_a_note_and_each_caller_has_one_vote(world, space):
     assert space.search("refund")[0].id == first.id
 
 
+def test_a_note_is_lifted_from_far_down(open_world):
+    space = open_world()("kim")["s"]
+    notes = [space.add(f"refund rule {n}") for n in range(300)]
+    space.feedback(notes[-1].id), space.update(notes[-2].id, importance=1)
+    space.feedback(notes[0].id, useful=False), space.register(label="team")
+    assert said(space.search("refund", limit=3)) == [f"refund rule {n}" for n in (298, 299, 1)]
+
+
 def test_explain_tells_who_and_why(world, space):
     note, lee = space.add("Refunds need approval", importance=1), world("lee", "helper")["s"]
     space.share(note.id, visibility="space")

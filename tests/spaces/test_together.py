@@ -130,6 +130,16 @@ def test_records_never_change(world):
     assert records.get("policy", 3) is world(tenant="other").records.get("policy") is None
 
 
+def test_a_users_records_and_values_are_their_own(world):
+    kim, lee = (world(user, permissions=WRITER) for user in ("kim", "lee"))
+    kim.records.add("consent", True, user="kim"), kim.values.set("seat", "aisle", user="kim")
+    assert lee.records.get("consent") is lee.values.get("seat", user="lee") is None
+    for reach in lee.records.get, lee.values.get, lee.values.delete:
+        with pytest.raises(crux.PermissionDenied):
+            reach("seat", user="kim")
+    assert world().values.get("seat", user="kim").value == "aisle"
+
+
 def test_values_lose_no_update(world):
     def work(values):
         for _ in range(5):

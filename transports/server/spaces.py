@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from crux.blocks.spaces import erasure
-from crux.blocks.spaces.directory import Knowledge, Participants, Records, Users, Values
+from crux.blocks.spaces.directory import Knowledge, Participants, Users
+from crux.blocks.spaces.entries import Records, Values
 from crux.blocks.spaces.operations import Operation, Part, operations_of
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.rules import Rules
