@@ -74,6 +74,8 @@ def test_an_update_replaces_the_source_and_embeds_only_what_is_new(store):
         ("guide.md", GUIDE.replace("\n", "\r\n").encode()),
         ("guide.md", GUIDE.replace("\n", "\r").encode()),
         ("guide.md", GUIDE.rstrip().encode("utf-8-sig")),
+        ("guide.md", GUIDE.replace("\n", " \t\n").encode()),
+        ("guide.md", GUIDE.replace("é", "e\u0301").encode()),
         ("GUIDE.MD", GUIDE.encode() + b"\n\n \n"),
     ],
 )
@@ -92,6 +94,25 @@ def test_a_file_that_is_not_utf8_is_named_and_nothing_changes(local, here, encod
     with pytest.raises(InvalidInput, match=r"b\.txt is not UTF-8"):
         KnowledgeBase(local).ingest(here)
     assert KnowledgeBase(local).list() == []
+    KnowledgeBase(local).ingest("b.txt", encoding=encoding)
+    assert KnowledgeBase(local).recall("café tea")[0].content in ("Café", "Tea")
+
+
+def test_a_folder_that_cannot_be_read_whole_changes_nothing(local, here):
+    (here / "a.md").write_text("Fine")
+    deep = here.joinpath(*["d" * 250] * 5)
+    deep.mkdir(parents=True)
+    (deep / "b.md").write_text("Its name is longer than a source's may be")
+    knowledge = KnowledgeBase(local)
+    with pytest.raises(LimitExceeded, match="source"):
+        knowledge.ingest(here)
+    for _ in range(12):  # past the longest path that the system opens, even for root
+        deep.rename(here / "inner")
+        deep.mkdir()
+        (here / "inner").rename(deep / deep.name)
+    with pytest.raises(InvalidInput, match="cannot read"):
+        knowledge.ingest(here, source="docs", remove_missing=True)
+    assert knowledge.list() == []
 
 
 def test_a_folder_gives_its_text_files_under_one_name_however_it_is_spelt(local, here, tmp_path):
@@ -164,5 +185,6 @@ def test_chunks_fit_lose_nothing_and_lie_on_the_lines_they_cite(lines, size, mar
     )
     for chunk in chunks:
         assert 0 < len(chunk.content) <= size
-        assert chunk.content in "\n".join(lines[chunk.first_line - 1 : chunk.last_line])
+        its = lines[chunk.first_line - 1 : chunk.last_line]
+        assert chunk.content in "\n".join(map(str.rstrip, its))
         assert chunk.content.count("\n") == chunk.last_line - chunk.first_line

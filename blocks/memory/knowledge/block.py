@@ -27,6 +27,7 @@ from crux.blocks.memory.knowledge.chunks import Chunk, chunks_of
 from crux.blocks.tools import Few, Tool, tool
 from crux.embedding.choice import EmbedderSpec
 from crux.errors import shown
+from crux.namespaces import encode_name
 from crux.store import Filter
 from crux.twins import threaded
 
@@ -119,8 +120,9 @@ class KnowledgeBase(Block[list[Source]]):
         source: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         remove_missing: bool = False,
+        encoding: str = "UTF-8",
     ) -> builtins.list[Source]:
-        """Add a UTF-8 file, or each text and Markdown file under a folder.
+        """Add a file, or each text and Markdown file under a folder.
 
         `source` stands for the path in their names. With `remove_missing`, the sources under the
         folder whose files have gone are removed.
@@ -135,12 +137,13 @@ class KnowledgeBase(Block[list[Source]]):
                 raise InvalidInput(f"{root} holds no .md, .markdown, .mdx or .txt file")
             if remove_missing and not prefix:
                 raise InvalidInput("remove_missing in '.' would cover every source; name a source=")
-        for each in found.values():  # so that a bad file changes nothing
-            files.text_of(each)
+        for name, each in found.items():  # so that a bad file or name changes nothing
+            encode_name(name, "source")
+            files.text_of(each, encoding)
         added = [
             self.add(
                 name,
-                files.text_of(each),
+                files.text_of(each, encoding),
                 markdown=each.name.lower().endswith(files.MARKDOWN),
                 metadata=metadata,
             )

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from crux.embedding.chunks import passages
 
@@ -26,8 +27,10 @@ class Chunk(NamedTuple):
 
 def chunks_of(text: str, size: int, *, markdown: bool) -> list[Chunk]:
     """`size` is in characters. Only white space and the bytes of inline images are left out."""
-    text = re.sub(r"\r\n?", "\n", _INLINE_DATA.sub("…", text.removeprefix("\ufeff")))
-    lines = text.split("\n")
+    # What an editor changes unseen must not make a chunk a new one, to be embedded again.
+    text = normalize("NFC", _INLINE_DATA.sub("…", text.removeprefix("\ufeff")))
+    lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text)]
+    text = "\n".join(lines)
     offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
     starts = dict(_blocks(text) if markdown else _paragraphs(lines))
     spans: list[tuple[int, int, Headings]] = []

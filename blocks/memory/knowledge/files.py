@@ -8,6 +8,7 @@ from crux.errors import shown
 
 MARKDOWN = ".md", ".markdown", ".mdx"
 _TEXT = *MARKDOWN, ".txt"
+_ADVICE = "save it as UTF-8, or give its encoding=, such as 'cp1252' or 'utf-16'"
 
 
 def located(path: str | os.PathLike[str]) -> Path:
@@ -25,22 +26,31 @@ def source_of(path: Path) -> str:
 
 def under(folder: Path) -> list[Path]:
     """Text and Markdown files, other than hidden ones and links, which could lead anywhere."""
+
+    def refuse(error: OSError) -> None:  # passed over, its files would count as gone
+        raise InvalidInput(f"cannot read {error.filename}: {error.strerror}")
+
     found = []
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(parent, n) for n in names if n.lower().endswith(_TEXT) and n[0] != "."]
     return sorted(path for path in found if path.is_file() and not path.is_symlink())
 
 
-def text_of(path: Path) -> str:
+def text_of(path: Path, encoding: str) -> str:
     try:
         if (size := path.stat().st_size) > limits.SOURCE_BYTES:
             raise LimitExceeded(f"{path} has {size:,} bytes; the limit is {limits.SOURCE_BYTES:,}")
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"{path} is not UTF-8 text (byte {error.start}); save it so") from None
+        text = path.read_text(encoding)
+    except UnicodeError as error:
+        raise InvalidInput(f"{path} is not {encoding} text ({error}); {_ADVICE}") from None
+    except (LookupError, TypeError):
+        raise InvalidInput(f"there is no encoding {shown(encoding)}") from None
     except OSError as error:
         raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-    if "\0" in text:
-        raise InvalidInput(f"{path} is not UTF-8 text (it holds a NUL); save it so")
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise InvalidInput(
+            f"{path} is not {encoding} text (line {line} holds a NUL); take that out, or {_ADVICE}"
+        )
     return text
