@@ -89,7 +89,7 @@ def import_(
         list[str] | None,
         typer.Option(
             "--type",
-            help="COLUMN=text, number, boolean, json, dmy or mdy.",
+            help="COLUMN=text, number, boolean, json, dmy, mdy or serial.",
             rich_help_panel=_TABLES,
         ),
     ] = None,

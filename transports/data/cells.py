@@ -6,7 +6,7 @@ Not sqlite-utils' TypeTracker: that takes 007, 1_000 and NaN for numbers, and kn
 import math
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -83,6 +83,15 @@ def _date(order: str, cell: str) -> str | None:
     return moment.isoformat() if match["H"] else moment.date().isoformat()
 
 
+def _serial(cell: str) -> str | None:
+    """A spreadsheet's count of days. Before March 1900, Excel's differs from all others."""
+    days = _number(".", cell.replace(",", "."))
+    if days is None or not 61 <= days < 2_958_465:
+        return None
+    moment = datetime(1899, 12, 30) + timedelta(seconds=round(days * 86_400))
+    return moment.isoformat() if days % 1 else moment.date().isoformat()
+
+
 _READERS: dict[str, Read] = {
     ".": partial(_number, "."),
     ",": partial(_number, ","),
@@ -144,6 +153,8 @@ def _column(survey: Survey, decimal: str | None, proved: set[str]) -> Column:
     given, ways = survey.given, survey.ways
     if given == "json":
         return Column(given, partial(_json, survey.name))
+    if given == "serial":
+        return Column("date", partial(_insist, survey.name, given, _serial))
     if given in _READERS:
         return Column(_TYPE_OF[given], partial(_insist, survey.name, given, _READERS[given]))
     if (given is None and 2 * survey.fitting <= survey.cells) or given == "text":

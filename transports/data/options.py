@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from crux.errors import InvalidInput, shown
 
-TYPES = "text", "number", "boolean", "json", "dmy", "mdy"
+TYPES = "text", "number", "boolean", "json", "dmy", "mdy", "serial"
 
 _FOR_TABLES = "header_line", "decimal", "null", "types"
 

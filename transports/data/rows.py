@@ -124,7 +124,8 @@ class _Json(RowSource):
         try:
             items = list(rows_from_file(whole, Format.JSON)[0])
         except json.JSONDecodeError as error:
-            raise _not_json(f"{error.msg} at line {error.lineno:,}, column {error.colno}") from None
+            self.unit, self.at = "line", error.lineno
+            raise _not_json(error) from None
         except (ValueError, RecursionError, RowsFromFileError) as error:
             raise _not_json(error) from None
         if alone and self._id is None and _id_among(items[0]) is None:
@@ -142,8 +143,6 @@ class _JsonLines(RowSource):
 
         try:
             yield from rows_from_file(cast(BinaryIO, self._counted()), Format.NL)[0]
-        except json.JSONDecodeError as error:
-            raise _not_json(f"{error.msg} at column {error.pos + 1}") from None
         except (ValueError, RecursionError) as error:
             raise _not_json(error) from None
 
@@ -161,7 +160,13 @@ def source_of(given: Input, options: Options) -> RowSource:
     return (_Json if given.kind is Kind.JSON else _JsonLines)(given, options)
 
 
-def _not_json(cause: object) -> InvalidInput:
+def _not_json(cause: Exception) -> InvalidInput:
+    if isinstance(cause, json.JSONDecodeError):
+        near = cause.doc[max(cause.pos - 20, 0) : cause.pos + 20].strip()
+        return InvalidInput(
+            f"{shown(near)} is not JSON, which has no comments, fences or trailing commas "
+            f"({cause.msg}, column {cause.colno})"
+        )
     if isinstance(cause, RecursionError):
         return LimitExceeded(f"it nests deeper than {limits.NESTING} levels")
     return InvalidInput(f"this is not JSON: {cause}")
