@@ -89,7 +89,7 @@ class _Load:
     def _declare_indexes(self) -> None:
         """First, so that documents are filed as they are written."""
 
-        def step(apply: Callable[[Commit], Any]) -> Any:
+        def step(apply: Callable[[Commit], Any], scope: object = None) -> Any:
             result = apply(self._commit)
             self._flush()
             return result

@@ -18,6 +18,7 @@ from crux.documents import Blob
 from crux.embedding.embedder import Embedder, scope_of
 from crux.engine import blob_ledger
 from crux.engine.commit import Commit
+from crux.engine.committer import Job
 from crux.engine.local import LocalStore
 from crux.errors import CruxError, InvalidInput, StorageError
 from crux.namespaces import BlockId, Namespace, Path, namespace_at
@@ -222,7 +223,7 @@ class Stage:
         if (now := self._engine.clock.now()) - self._renewed > limits.BLOB_GRACE_SECONDS * 250:
             self._renewed = now
             for addresses in self._uploaded.batches():
-                self._engine.blobs.commit(partial(_renew, addresses))
+                self._engine.committer.run(Job(partial(_renew, addresses), alone=True))
 
 
 def _renew(addresses: list[bytes], commit: Commit) -> None:

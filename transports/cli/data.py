@@ -76,6 +76,9 @@ def import_(
     encoding: Annotated[
         str | None, typer.Option(help="If not UTF-8: cp1252, utf-16, ...", rich_help_panel=_ROWS)
     ] = None,
+    delimiter: Annotated[
+        str | None, typer.Option(help="What is between cells.", rich_help_panel=_TABLES)
+    ] = None,
     header_line: Annotated[
         int | None, typer.Option(help="The line of the column names.", rich_help_panel=_TABLES)
     ] = None,
@@ -117,6 +120,7 @@ def import_(
             text=text or (),
             vector=vector,
             encoding=encoding,
+            delimiter=delimiter,
             header_line=header_line,
             decimal=decimal,
             null=null or (),
@@ -175,7 +179,7 @@ def _target(
     embedder = load_embedder(embed)
     if "://" in _local(store) or store == ":memory:" or os.path.exists(os.path.expanduser(store)):
         return crux.open(store, blobs=blobs, embed=embedder)
-    return files.new_store(store, blobs=blobs, embed=embedder)
+    return files.new_store(store, 0o644, blobs=blobs, embed=embedder)
 
 
 def _local(store: str) -> str:

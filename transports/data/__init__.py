@@ -65,6 +65,7 @@ def import_from(
     text: Sequence[str] = (),
     vector: str | None = None,
     encoding: str | None = None,
+    delimiter: str | None = None,
     header_line: int | None = None,
     decimal: str | None = None,
     null: Sequence[str] = (),
@@ -78,7 +79,8 @@ def import_from(
     `access_keys` must say whether they come along. The other options are for rows.
     """
     engine_of(store)
-    options = Options(id, text, vector, encoding, header_line, decimal, null, types or {})
+    layout = encoding, delimiter, header_line
+    options = Options(id, text, vector, *layout, decimal, null, types or {})
     with _opened(source, options, progress) as opened:
         moved = load(store, opened, replace=replace, access_keys=access_keys, progress=progress)
     if isinstance(opened, rows.RowSource):

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from enum import Enum, auto
 from pathlib import Path
@@ -29,6 +29,7 @@ _TABLES = ".csv", ".tsv", ".tab"
 _JSON = ".json", ".jsonl", ".ndjson"
 _WORKBOOKS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_PRIVATE = 0o600  # a copy must not be open to those whom the store is closed to
 _SAMPLE = 64 * limits.KIB
 
 
@@ -206,29 +207,30 @@ def output(target: FilePath | IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def new_store(target: FilePath, **options: Any) -> Iterator[crux.CruxStore]:
+def new_store(target: FilePath, mode: int = _PRIVATE, **options: Any) -> Iterator[crux.CruxStore]:
     beside = ["-wal"] if options.get("blobs") else ["-wal", "-blobs"]
-    with new(target, beside) as path, crux.open(path, sweep_every=None, **options) as store:
+    with new(target, mode, beside) as path, crux.open(path, sweep_every=None, **options) as store:
         yield store
 
 
 @contextmanager
-def new(target: FilePath, beside: list[str] | None = None) -> Iterator[str]:
+def new(target: FilePath, mode: int = _PRIVATE, beside: Sequence[str] = ()) -> Iterator[str]:
     """A path to write to. It gets the name `target`, which must be free, once the block has ended.
 
     So do the files and folders `beside` it, whose names add these endings.
     """
     folder, name = os.path.split(final := _absolute(target))
-    endings = [*(beside or []), ""]  # itself last: until then, there is no store to open
+    endings = [*beside, ""]  # itself last: until then, there is no store to open
     _check_free(target, endings)
     try:
         with tempfile.TemporaryDirectory(".partial", f"{name}.", folder) as scratch:
-            yield (path := os.path.join(scratch, name))
-            _sync(path, os.O_RDWR)
+            (path := Path(scratch, name)).touch(mode)
+            yield str(path)
+            _sync(str(path), os.O_RDWR)
             _check_free(target, endings)
             for ending in endings:
-                if os.path.exists(path + ending):
-                    os.rename(path + ending, final + ending)
+                if os.path.exists(f"{path}{ending}"):
+                    os.rename(f"{path}{ending}", final + ending)
         if os.name == "posix":
             _sync(folder, os.O_RDONLY)
     except OSError as error:

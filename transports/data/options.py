@@ -9,7 +9,7 @@ from crux.errors import InvalidInput, shown
 
 TYPES = "text", "number", "boolean", "json", "dmy", "mdy", "serial"
 
-_FOR_TABLES = "header_line", "decimal", "null", "types"
+_FOR_TABLES = "delimiter", "header_line", "decimal", "null", "types"
 
 
 class Options(Struct):
@@ -17,6 +17,7 @@ class Options(Struct):
     text: Sequence[str]
     vector: str | None
     encoding: str | None
+    delimiter: str | None
     header_line: int | None
     decimal: str | None
     null: Sequence[str]
@@ -33,6 +34,10 @@ class Options(Struct):
                 raise InvalidInput(
                     f"the type of {shown(name)} is one of {', '.join(TYPES)}, not {shown(kind)}"
                 )
+        if self.delimiter not in (None, *",;\t|:^~"):
+            raise InvalidInput(
+                f"the delimiter is a tab or one of ,;|:^~ not {shown(self.delimiter)}"
+            )
         if self.decimal not in (None, ".", ","):
             raise InvalidInput(f"the decimal mark is '.' or ',', not {shown(self.decimal)}")
         if self.header_line is not None and not (

@@ -83,7 +83,7 @@ class _Table(RowSource):
     """Read twice: a column's type is known only once all of its cells are."""
 
     def rows(self) -> Iterator[Row]:
-        options, sheet = self._options, Sheet(self._given, self._options.header_line, self)
+        options, sheet = self._options, Sheet(self._given, self._options, self)
         names = sheet.names
         self._id = _id_among(names) if self._id is None else self._id and _column(names, self._id)
         self._text = [_column(names, name) for name in self._text]

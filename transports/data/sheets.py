@@ -13,12 +13,14 @@ from crux import limits
 from crux.errors import InvalidInput, shown
 from crux.transfer.items import Source
 from crux.transports.data.files import Input
+from crux.transports.data.options import Options
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 60
 _DECLARED = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[-\d.,/]*")
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?", re.IGNORECASE)
-_ELSEWHERE = "mend it or, if the column names are in another line, give that with --header-line"
+_ELSEWHERE = "mend it, or say how the table is laid out with --header-line or --delimiter"
 
 Sample = list[tuple[int, int, list[str]]]  # rows, each with its first and last line
 
@@ -26,7 +28,8 @@ Sample = list[tuple[int, int, list[str]]]  # rows, each with its first and last 
 class Sheet:
     """It moves `source.at` to the line that it is reading, so that any error can name it."""
 
-    def __init__(self, given: Input, header_line: int | None, source: Source) -> None:
+    def __init__(self, given: Input, options: Options, source: Source) -> None:
+        header_line = options.header_line
         self._given = given
         self._source = source
         self._confirmed = header_line is not None
@@ -34,21 +37,28 @@ class Sheet:
         csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
         skipped = (header_line or 1) - 1
         lines = list(islice(self._lines(None), skipped, skipped + _SAMPLE_LINES))
+        likely = "\t" if given.path.lower().endswith((".tsv", ".tsv.gz")) else ","
         if lines and (declared := _DECLARED.fullmatch(lines[0])):
             self.delimiter, lines[0] = declared[1], "\n"
         else:
-            likely = "\t" if ".tsv" in given.path.lower()[-7:] else ","
-            self.delimiter = max(likely + _DELIMITERS, key=lambda each: _fit(lines, each))
+            candidates = options.delimiter or likely + _DELIMITERS
+            self.delimiter = max(candidates, key=lambda each: _fit(lines, each))
         sample = _sample(lines, self.delimiter)
         source.at = skipped + 1
         if not any(any(cells) for _, _, cells in sample):
             raise InvalidInput("there is no table from here on")
-        first, last, self._header = sample[0] if header_line else _header_in(sample)
+        found = sample[0] if header_line else _header_in(sample, self.delimiter == likely)
+        first, last, self._header = found
         source.at, self._header_end = skipped + first, skipped + last
         # The column of row labels that pandas and R write has no name.
         if not self._header[0] and len(self._header) > 1 and all(self._header[1:]):
             self._header[0] = "index"
         self.names = list(filter(None, self._header))
+        if not header_line and _NUMBER.fullmatch(self.names[0]):
+            raise InvalidInput(
+                "this looks like data, where the column names should be; add them, or confirm "
+                f"these with --header-line {source.at}"
+            )
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InvalidInput(f"two columns are called {shown(twice[0])}; {_ELSEWHERE}")
         self._header_line = source.at
@@ -75,8 +85,8 @@ class Sheet:
                 if any(cells) or any(map(_clean, more)):
                     if len(cells) < least or any(map(_clean, more)):
                         raise InvalidInput(
-                            f"it has {len(cells) + len(more)} cells, but the header in line "
-                            f"{self._header_line} has {least}; {_ELSEWHERE}"
+                            f"it has {len(cells) + len(more)} cell(s) cut at {self.delimiter!r}, "
+                            f"but the header in line {self._header_line} has {least}; {_ELSEWHERE}"
                         )
                     total = source.at if _TOTAL.fullmatch(next(filter(None, cells))) else None
                     yield self._named(cells, unnamed) if unnamed else cells
@@ -155,21 +165,24 @@ def _sample(lines: list[str], delimiter: str) -> Sample:
 
 
 def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """How many rows a separator cuts into the same number of cells, and that number."""
-    widths = [len(cells) for _, _, cells in _sample(lines, delimiter) if any(cells)]
-    if not widths or max(widths) == 1:
-        return 0, 0
-    width, count = Counter(widths).most_common(1)[0]
+    """How many lines a separator cuts into rows of one width, and that width."""
+    widths = Counter({1: 0})
+    for first, last, cells in _sample(lines, delimiter):
+        widths[len(cells)] += (last - first + 1) * any(cells)
+    count, width = max((count, width) for width, count in widths.items())
     return (count, width) if width > 1 else (0, 0)
 
 
-def _header_in(sample: Sample) -> tuple[int, int, list[str]]:
-    """The first row that is not empty, or the one after a title or details and an empty row."""
+def _header_in(sample: Sample, usual: bool) -> tuple[int, int, list[str]]:
+    """The first row that is not empty, or the one after a title or details and an empty row.
+
+    Unless the separator is the `usual` one, a line without it may head a single column of lists.
+    """
     filled = [sum(map(bool, cells)) for _, _, cells in sample]
     first = next(at for at, count in enumerate(filled) if count)
     for at in range(first + 1, len(sample) - 1):
         if filled[at] > (most := max(filled[:at])):
-            titled = most == 1 and len(sample[at][2]) > 2 and filled[at] > 2
+            titled = most == 1 and filled[at] > 2 and (usual or len(sample[first][2]) > 2)
             if most <= 2 and (titled or not filled[at - 1]) and filled[at] == max(filled):
                 return sample[at]
             if most > 2:
