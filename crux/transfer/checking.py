@@ -25,7 +25,7 @@ from crux.search import vectors
 from crux.search.cards import card_in
 from crux.store import CruxStore
 from crux.transfer.items import ACCESS_KEYS, SETTINGS, Progress, engine_of, named
-from crux.transfer.reading import declaration_in
+from crux.transfer.reading import declaration_in, keep_alive
 
 _MOST_PROBLEMS = 100
 _AT_ONCE = 128
@@ -229,6 +229,7 @@ class _Inspection:
         digest = sha256()
         try:
             for number in range(-(-stored.size // CHUNK)):
+                keep_alive(self._reader)
                 digest.update(self._engine.blobs.chunk(stored, number))
         except Corrupt:
             latest = blob_ledger.stored_in(self._engine.backend.get(address), 0)

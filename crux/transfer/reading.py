@@ -104,6 +104,7 @@ class StoreSource(items.Source):
         yield items.BlobStart(holder.namespace, blob)
         try:
             for number in range(len(stored.sums) // 4):
+                keep_alive(self._reader)
                 yield items.Piece(files.chunk(stored, number))
         except Corrupt as error:
             if (latest := files.find(home, blob.id)) and latest.file == stored.file:
@@ -112,6 +113,11 @@ class StoreSource(items.Source):
                 f"the blob of {named(home.path, holder.doc.key)} was erased or collected while "
                 "the store was being read; try again"
             ) from None
+
+
+def keep_alive(reader: Reader) -> None:
+    """A database across a network ends a snapshot that stands idle, as during a large blob."""
+    reader.get([blob_ledger.PLACED])
 
 
 def declaration_in(payload: bytes) -> tuple[Namespace, list[Index]]:

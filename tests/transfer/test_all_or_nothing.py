@@ -120,7 +120,7 @@ def test_an_embedder_that_fails_on_a_row_names_it_and_never_holds_the_lock(opene
     elsewhere = opened("store.db", embed=False).namespace("other")
     store = opened("store.db", embed=embed)
     rows = "id,text\n" + "".join(f"{n},word{n}\n" for n in range(300))
-    with pytest.raises(EmbedderFailed, match="line 279: .*refused"):
+    with pytest.raises(EmbedderFailed, match=r"line 279: .*refused"):
         data.import_from(store, saved(rows.replace("word277", "poison")), text=["text"])
     assert values(store) == {}
     data.import_from(store, saved(rows), text=["text"])

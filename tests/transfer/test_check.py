@@ -35,7 +35,8 @@ DAMAGE = {
     "address of a stored record": f"UPDATE records SET address = x'0002ff' WHERE {A}",
     "the index on n": f"DELETE FROM entries WHERE {A}",
     "does not have it": swap('"n":2', '"n":3', A),
-    "more entries": "INSERT INTO entries SELECT CAST(term || 'x' AS BLOB), address, record FROM entries",
+    "more entries": "INSERT INTO entries SELECT CAST(term || 'x' AS BLOB), address, record "
+    "FROM entries",
     "an index: ": swap('"fields"', '"fiends"', own("indexes")),
     "stored text is damaged": f"UPDATE cards SET texts = x'c1' WHERE {A}",
     "a vector is a list": f"UPDATE cards SET vectors = substr(vectors, 2) WHERE {B}",

@@ -49,15 +49,15 @@ STEPS = st.one_of(
 
 
 def play(store, clock, steps):
-    for verb, path, given in steps:
+    for verb, path, what in steps:
         place = store.namespace(*path)
         clock.advance(0.7)
         if verb == "set":
-            place.set(**given | {"blobs": list(map(place.blobs.put, given.get("blobs", [])))})
+            place.set(**what | {"blobs": list(map(place.blobs.put, what.get("blobs", [])))})
         elif verb == "index":
-            place.index("n", deep=given)
+            place.index("n", deep=what)
         else:
-            place.delete(given) if verb == "delete" else place.touch(given, 5)
+            place.delete(what) if verb == "delete" else place.touch(what, 5)
 
 
 @settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -164,7 +164,8 @@ def test_expiry_times_stand_and_what_has_expired_stays_out(opened, target, clock
 
 def test_a_servers_keys_come_only_when_asked_for(opened, target):
     key, secret = furnish(source := opened())
-    assert secret.encode() not in (file := exported(source))
+    file = exported(source)
+    assert secret.encode() not in file
     for place, choice in (target, None), (target.namespace("in"), True):
         with pytest.raises(InvalidInput, match="--no-access-keys"):
             imported(place, file, access_keys=choice)

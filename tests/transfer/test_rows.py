@@ -78,7 +78,7 @@ def test_a_file_as_it_is_really_saved_imports_like_a_clean_one(store, saved, nam
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_refused_until_it_is_named(store, saved, encoding):
     path = saved(GERMAN.encode(encoding))
-    with pytest.raises(InvalidInput, match="is not utf-8 text.*--encoding"):
+    with pytest.raises(InvalidInput, match=r"is not utf-8 text.*--encoding"):
         data.import_from(store, path)
     data.import_from(store, path, encoding=encoding)
     assert list(values(store).values()) == ROWS
@@ -189,6 +189,7 @@ def test_a_bad_file_is_refused_with_its_row(store, saved, name, content, message
         (CLEAN, {"types": {"age": "int"}}, "is one of"),
         (CLEAN, {"encoding": "base64"}, "no encoding"),
         (CLEAN, {"header_line": 9}, "no table"),
+        (CLEAN, {"replace": "no"}, "True or False"),
         (CLEAN, {"id": 0}, "takes strings"),
         ('{"v": [1, 2]}\n{"v": [1]}', {"vector": "v"}, "line 2: .* 2 dimensions"),
     ],

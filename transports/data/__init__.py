@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any, TypeAlias
 
 from crux.errors import Corrupt, InvalidInput, shown
+from crux.requests import check_flags
 from crux.store import CruxStore
 from crux.transfer import archive, checking
 from crux.transfer.checking import Checked
@@ -79,6 +80,7 @@ def import_from(
     `access_keys` must say whether they come along. The other options are for rows.
     """
     engine_of(store)
+    check_flags(replace=replace, access_keys=False if access_keys is None else access_keys)
     layout = encoding, delimiter, header_line
     options = Options(id, text, vector, *layout, decimal, null, types or {})
     with _opened(source, options, progress) as opened:

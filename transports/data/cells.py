@@ -29,6 +29,7 @@ _PLAIN = {
 }
 # Digits that a number would not give back: a leading zero or plus, or more than a float holds.
 _CODE = re.compile(r"(?:0\d|\+\d|-?\d{16})\d*", re.ASCII)
+_SMALL = re.compile(r"0|[1-9]\d{0,14}", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
@@ -117,8 +118,8 @@ class Survey:
 
     def add(self, cell: str, line: int) -> None:
         self.cells += 1
-        if cell == self._last:
-            self.fitting += 1
+        if cell == self._last or (self._last and self.ways[0] in ".," and _SMALL.fullmatch(cell)):
+            self.fitting += 1  # it can tell nothing new
             return
         readings = {way: it for way in self.ways if (it := _READERS[way](cell)) is not None}
         if readings:

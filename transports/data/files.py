@@ -64,7 +64,7 @@ class Input:
                 if kind := _database_kind(self.path):
                     self.kind = kind
                     return self
-                given = stack.enter_context(open(self.path, "rb"))
+                given = stack.enter_context(open(self.path, "rb", _SAMPLE))
             if not (self.path and given.seekable()):
                 copy = stack.enter_context(tempfile.SpooledTemporaryFile(limits.MIB))
                 if isinstance(given.read(0), str):
@@ -128,7 +128,7 @@ class Input:
         if start.startswith(_WORKBOOKS):
             raise InvalidInput(f"{self.name} is a workbook or an archive; save its sheet as CSV")
         if start.startswith(b"SQLite format 3\0"):
-            raise InvalidInput(f"{self.name} is a database, which takes the path of a plain file")
+            raise InvalidInput(f"{self.name} is a database that is damaged, compressed or piped")
         if archive.MARK in start[:32]:
             return Kind.EXPORT
         text = start.decode(self._encoding, "ignore").lstrip("\ufeff \t\r\n")
@@ -197,8 +197,9 @@ def output(target: FilePath | IO[bytes]) -> Iterator[IO[bytes]]:
     if not isinstance(target, str | os.PathLike):
         if not hasattr(target, "write") or isinstance(target, io.TextIOBase):
             raise InvalidInput(f"expected a path or a binary file, not {shown(target)}")
-        yield target
-        target.flush()
+        with _writing("the export"):
+            yield target
+            target.flush()
         return
     with new(target) as path:
         compressed = path.lower().endswith(".gz")
@@ -222,7 +223,7 @@ def new(target: FilePath, mode: int = _PRIVATE, beside: Sequence[str] = ()) -> I
     folder, name = os.path.split(final := _absolute(target))
     endings = [*beside, ""]  # itself last: until then, there is no store to open
     _check_free(target, endings)
-    try:
+    with _writing(target):
         with tempfile.TemporaryDirectory(".partial", f"{name}.", folder) as scratch:
             (path := Path(scratch, name)).touch(mode)
             yield str(path)
@@ -233,6 +234,14 @@ def new(target: FilePath, mode: int = _PRIVATE, beside: Sequence[str] = ()) -> I
                     os.rename(f"{path}{ending}", final + ending)
         if os.name == "posix":
             _sync(folder, os.O_RDONLY)
+
+
+@contextmanager
+def _writing(target: object) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # its reader has had enough
+        raise
     except OSError as error:
         raise crux.StorageError(f"cannot write {target}: {error.strerror or error}") from None
 

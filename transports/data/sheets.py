@@ -81,7 +81,9 @@ class Sheet:
             for row in cast(Iterator[dict[str, Any]], parsed):
                 following, source.at = source.at, feed.start_of_row()
                 more = row.pop("more", ())
-                cells = [_clean(cell) for cell in row.values() if cell is not None]
+                cells = [cell for cell in row.values() if cell is not None]
+                plain = (whole := "".join(cells)).isascii() and "\n" not in whole
+                cells = list(map(str.strip if plain else _clean, cells))
                 if any(cells) or any(map(_clean, more)):
                     if len(cells) < least or any(map(_clean, more)):
                         raise InvalidInput(
