@@ -25,10 +25,9 @@ from crux.search import vectors
 from crux.search.cards import card_in
 from crux.store import CruxStore
 from crux.transfer.items import ACCESS_KEYS, SETTINGS, Progress, engine_of, named
-from crux.transfer.reading import declaration_in, keep_alive
+from crux.transfer.reading import declaration_in, in_parts, keep_alive
 
 _MOST_PROBLEMS = 100
-_AT_ONCE = 128
 _DOCUMENTS: Span = b"", SYSTEM_PLANE
 
 
@@ -95,12 +94,13 @@ class _Inspection:
 
     def _entries(self, span: Span) -> Iterator[list[Record]]:
         """Expired or not, whatever their deadlines say."""
-        while rows := self._reader.addresses(span, _AT_ONCE):
-            payloads = self._reader.get([address for address, _ in rows])
-            yield [(address, due, payloads.get(address, b"")) for address, due in rows]
-            if (following := after(rows[-1][0])) <= span[0]:
+        last = b""
+        for rows in in_parts(self._reader, [span], -(2**62)):
+            if rows[-1][0] <= last:  # or a damaged file could lead round and round
                 raise Corrupt("their addresses are out of order")
-            span = following, span[1]
+            last = rows[-1][0]
+            deadlines = dict(self._reader.addresses((rows[0][0], after(last)), len(rows)))
+            yield [(address, deadlines.get(address), payload) for address, payload in rows]
 
     def _each(self, span: Span) -> Iterator[Record]:
         return (entry for entries in self._entries(span) for entry in entries)

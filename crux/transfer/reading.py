@@ -70,30 +70,28 @@ class StoreSource(items.Source):
         reader, spans, depth = self._reader, self._root.subtree(), len(self._root.path)
         total = sum(reader.count(span, self._now)[0] for span in spans) if self._progress else 0
         home, path, self.at = self._root, self._root.path[depth:], 0
-        for chunk in Scanner(reader, self._now, 2).records(spans, False, b""):
-            for first in range(0, len(chunk), _CARDS_AT_ONCE):
-                rows = chunk[first : first + _CARDS_AT_ONCE]
-                cards = {card[0]: card for card in reader.cards([row[0] for row in rows])}
-                for address, payload in rows:
-                    if not address.startswith(home.start):
-                        home = locate(address)[0]
-                        path = home.path[depth:]
-                    try:
-                        document = Document(path, documents.decode_raw(payload))
-                        if address != home.start + document.doc.key.encode():
-                            raise Corrupt("its record has another key")
-                        if address in cards:
-                            card = card_in(cards[address])
-                            document.texts, document.vectors = card.texts, card.vectors
-                    except Corrupt as error:
-                        raise _damaged(home, locate(address)[1], error) from None
-                    self.at += 1
-                    yield document
+        for rows in in_parts(reader, spans, self._now):
+            cards = {card[0]: card for card in reader.cards([row[0] for row in rows])}
+            for address, payload in rows:
+                if not address.startswith(home.start):
+                    home = locate(address)[0]
+                    path = home.path[depth:]
+                try:
+                    document = Document(path, documents.decode_raw(payload))
+                    if address != home.start + document.doc.key.encode():
+                        raise Corrupt("its record has another key")
+                    if address in cards:
+                        card = card_in(cards[address])
+                        document.texts, document.vectors = card.texts, card.vectors
+                except Corrupt as error:
+                    raise _damaged(home, locate(address)[1], error) from None
+                self.at += 1
+                yield document
             if self._progress:
                 self._progress(stage, self.at, total)
 
     def _rows(self, spans: list[Span]) -> Iterator[Row]:
-        return chain.from_iterable(Scanner(self._reader, self._now, 64).records(spans, False, b""))
+        return chain.from_iterable(in_parts(self._reader, spans, self._now))
 
     def _blob(self, holder: Document, blob: Blob) -> Iterator[Item]:
         files, home = self._engine.blobs, Namespace(self._root.path + holder.namespace)
@@ -113,6 +111,13 @@ class StoreSource(items.Source):
                 f"the blob of {named(home.path, holder.doc.key)} was erased or collected while "
                 "the store was being read; try again"
             ) from None
+
+
+def in_parts(reader: Reader, spans: list[Span], now: int) -> Iterator[list[Row]]:
+    """Records in order, so few at a time that they and their cards fit in memory."""
+    for chunk in Scanner(reader, now, 2).records(spans, False, b""):
+        for first in range(0, len(chunk), _CARDS_AT_ONCE):
+            yield chunk[first : first + _CARDS_AT_ONCE]
 
 
 def keep_alive(reader: Reader) -> None:

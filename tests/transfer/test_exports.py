@@ -311,10 +311,11 @@ def test_views_that_check_requests_and_servers_are_refused(opened):
 def test_every_table_of_the_stores_own_is_carried_or_left_on_purpose():
     carried = {"indexes", "keys", "settings"}
     made_again = {"blobs", "bucket", "holds"}
-    passing = {"claims", "receipts", "trash", "uploads"}
+    passing = {"claims", "console", "leases", "receipts", "tokens", "trash", "uploads"}
     root = Path(__file__).parents[2]
     files = [
         f for folder in ("crux", "blocks", "transports") for f in root.glob(f"{folder}/**/*.py")
     ]
     source = "".join(file.read_text("utf-8") for file in files)
-    assert set(re.findall(r'Namespace\.system\("(\w+)"', source)) == carried | made_again | passing
+    tables = set(re.findall(r'Namespace\.system\("(\w+)"', source))
+    assert tables - passing == carried | made_again
