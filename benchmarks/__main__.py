@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import (
     blocks,
     cache,
+    data,
     documents,
     frameworks,
     interfaces,
@@ -39,6 +40,7 @@ TABLES += [workspace.TABLE, workspace.INTERFACES]
 TABLES += [spaces.TABLE, spaces.INTERFACES]
 TABLES += [mcp_server.TABLE]
 TABLES += [langgraph_store.TABLE, frameworks.TABLE]
+TABLES += [data.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -12,6 +12,7 @@ documents out of the span that a deep read of its parent covers.
 from functools import lru_cache
 from typing import Self, TypeAlias
 
+import msgspec
 from msgspec import Struct
 
 from crux import limits
@@ -116,6 +117,12 @@ class Namespace:
 @lru_cache(maxsize=4096)
 def namespace_at(path: Path) -> Namespace:
     return Namespace(path)
+
+
+def path_text(path: Path) -> str:
+    """A namespace as --namespace takes it."""
+    names = [s for s in path if isinstance(s, str) and "/" not in s and not s.startswith("[")]
+    return "/".join(names) if len(names) == len(path) else msgspec.json.encode(path).decode()
 
 
 def start_of(address: bytes) -> bytes:

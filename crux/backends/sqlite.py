@@ -98,6 +98,11 @@ class SqliteBackend:
             finally:
                 cursor.connection.set_busy_handler(sqlite_file.wait_for_lock)
 
+    def faults(self) -> list[str]:
+        """What SQLite finds wrong with the file's pages and its own indexes."""
+        with self._writing() as cursor:  # it takes no write lock
+            return [row[0] for row in cursor.execute("PRAGMA integrity_check") if row != ("ok",)]
+
     def close(self) -> None:
         self._anchor.close()
         for pool in self._anchors, self._readers, self._writers:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crux.errors import CruxError
-from crux.transports.cli import demo, documents, keys, mcp, search, serve, spaces
+from crux.transports.cli import data, demo, documents, keys, mcp, search, serve, spaces
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -22,6 +22,10 @@ app.command("delete")(documents.delete)
 app.command("watch")(documents.watch)
 app.command("search")(search.search)
 app.command("reembed")(search.reembed)
+app.command("export")(data.export)
+app.command("import")(data.import_)
+app.command("backup")(data.backup)
+app.command("check")(data.check)
 app.command("call")(documents.call)
 app.command("serve")(serve.serve)
 app.command("mcp")(mcp.mcp)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from crux.documents import Doc, Page
-from crux.namespaces import Path
+from crux.namespaces import path_text as path_text
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -100,12 +100,6 @@ def columns_of(docs: Sequence[Doc]) -> list[Column]:
 def listing(columns: list[Column], docs: Sequence[Doc], caption: str) -> "RenderableType":
     rows = ([cell(doc) for _, cell in columns] for doc in docs)
     return table([name for name, _ in columns], rows, caption, brief=True)
-
-
-def path_text(path: Path) -> str:
-    """A namespace as --namespace takes it."""
-    names = [s for s in path if isinstance(s, str) and "/" not in s and not s.startswith("[")]
-    return "/".join(names) if len(names) == len(path) else msgspec.json.encode(path).decode()
 
 
 def _field_cell(field: str) -> Callable[[Doc], str]:
