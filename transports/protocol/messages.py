@@ -39,6 +39,8 @@ class Call(Ask):
     tx: int | None = None
     once: tuple[str, int] | None = None  # slot and serial
     resent: bool = False
+    ordered: bool = False  # if it writes, it waits for the ordered calls before it
+    optimistic: bool = False  # the client shows its effect already, and must know when to stop
 
 
 class Begin(Ask):
@@ -128,6 +130,12 @@ class Update(Message):
     more: bool = False  # the next update frame is part of the same one
 
 
+class Applied(Message):
+    """The updates before this lack an optimistic call's write, and those after it have it."""
+
+    id: int
+
+
 class Ping(Message):
     pass
 
@@ -135,7 +143,7 @@ class Ping(Message):
 FromClient: TypeAlias = (
     Hello | Call | Begin | Rollback | Commit | Sync | End | Subscribe | Unsubscribe | Pong
 )
-FromServer: TypeAlias = Welcome | Result | Error | Update | Ping
+FromServer: TypeAlias = Welcome | Result | Error | Update | Applied | Ping
 
 CLIENT_FRAMES: msgspec.json.Decoder[FromClient] = msgspec.json.Decoder(FromClient)
 SERVER_FRAMES: msgspec.json.Decoder[FromServer] = msgspec.json.Decoder(FromServer)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -72,6 +72,7 @@ class Connection:
         self._bytes_in_flight = 0
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._sending = asyncio.Lock()
+        self._in_order = asyncio.Lock()
         self._news: asyncio.Future[None] = self._loop.create_future()
         self._lifetime = asyncio.timeout(limits.HELLO_SECONDS)
         self._reader: asyncio.Task[None] | None = None
@@ -276,8 +277,16 @@ class Connection:
             raise OutcomeUnknown(
                 f"the connection was lost during {call.function}, which is never run twice"
             )
-        result = await bound.run(self._once(call.once) if call.once else None)
-        await self._show_own_writes()
+        async with AsyncExitStack() as stack:
+            if call.ordered and bound.kind == "mutation":
+                await stack.enter_async_context(self._in_order)
+            if held := call.optimistic and bound.kind == "mutation":
+                await stack.enter_async_context(self._sending)  # no update goes out meanwhile
+            result = await bound.run(self._once(call.once) if call.once else None)
+            await self._show_own_writes()
+            if held:
+                with suppress(OSError, RuntimeError):  # the client has gone
+                    await self._send_text(encode(messages.Applied(call.id)).decode())
         return result
 
     async def _control(self, ask: messages.Ask) -> None:
