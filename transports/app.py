@@ -8,15 +8,17 @@ from typing import Any, Literal, TypeVar, get_type_hints
 import pydantic
 
 from crux import signatures
+from crux.blocks.block import Block
 from crux.blocks.memory.models import Model
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.spaces import Spaces
-from crux.errors import PermissionDenied, UsageError
+from crux.errors import PermissionDenied, UsageError, shown
 from crux.store import CruxStore
 from crux.transports.keys import Key
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["query", "mutation", "action"]
+Declared = dict[tuple[str, str], tuple[type[Block[Any]], dict[str, Any]]]  # by kind and id
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,7 @@ class App:
 
     def __init__(self) -> None:
         self.functions: dict[str, NamedFunction] = {}
+        self.blocks: Declared = {}
 
     def query(self, function: F) -> F:
         """Reads from one snapshot. Clients call it, or subscribe to it."""
@@ -61,6 +64,18 @@ class App:
     def action(self, function: F) -> F:
         """Anything else, such as calling a model. It may be async, and is never run twice."""
         return self.add(function, "action")
+
+    def block(self, block: type[Block[Any]], /, *, id: str = "default", **options: Any) -> None:
+        """Say how blocks of this kind and id are made, in any namespace: with a `schema`, say.
+
+        The server makes them the same way for its clients, and only then lets a token write.
+        """
+        if not (isinstance(block, type) and issubclass(block, Block)):
+            raise UsageError(f"app.block takes a class, such as Blackboard, not {shown(block)}")
+        if (block.kind, id) in self.blocks:
+            raise UsageError(f"this app already declares the {block.kind} {shown(id)}")
+        inspect.signature(block).bind(None, id=id, **options)
+        self.blocks[block.kind, id] = block, options
 
     def add(self, function: F, kind: Kind, name: str | None = None) -> F:
         name = name or function.__name__

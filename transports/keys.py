@@ -1,4 +1,4 @@
-"""A server's keys: what each may do, and how they are made, checked and revoked."""
+"""A server's keys and tokens: how they are made, checked and revoked."""
 
 import builtins
 import hashlib
@@ -8,55 +8,26 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
+from crux.blocks.block import Block
 from crux.blocks.spaces.principal import Permission, Principal
 from crux.engine.local import LocalStore
-from crux.errors import InvalidInput, NotFound, PermissionDenied, Unauthenticated, shown
+from crux.errors import InvalidInput, NotFound, Unauthenticated, shown
 from crux.namespaces import Namespace, Path, Segment, encode_name
-from crux.requests import Request, Sweep, check_flags
+from crux.requests import check_flags
+from crux.session import Session
 from crux.store import CruxStore, session_of
+from crux.transports.rights import MINT, Grant, Token
+from crux.transports.rights import Key as Key
 from crux.twins import threaded
+from crux.writes import Ttl, seconds
 
 KEYS = Namespace.system("keys")
+TOKENS = Namespace.system("tokens")
 
+Place = Sequence[Segment] | CruxStore[Any] | Block[Any]
 
-class Key(Struct, frozen=True):
-    """Who is calling, and what they may do. It holds no secret."""
-
-    id: str
-    name: str
-    namespaces: tuple[Path, ...] = ()  # each with its subtree
-    functions: tuple[str, ...] = ()  # "*" is all of an app's
-    read_only: bool = False
-    admin: bool = False
-    acts_as: Principal | None = None  # a space key's
-
-    @property
-    def may_write(self) -> bool:
-        if self.acts_as and "write" in self.acts_as.permissions:
-            return True
-        return self.admin or (bool(self.namespaces) and not self.read_only)
-
-    def check(self, path: Path, request: Request) -> None:
-        """The one permission check on documents, whichever way a request came."""
-        if self.admin:
-            return
-        if request.mutates and self.read_only:
-            raise PermissionDenied(f"the key {shown(self.name)} is read-only")
-        if isinstance(request, Sweep):
-            raise PermissionDenied("a sweep covers the whole store, so it takes an admin key")
-        for reached in [path + inner for inner in request.reaches()] or [path]:
-            if not any(reached[: len(scope)] == scope for scope in self.namespaces):
-                raise PermissionDenied(
-                    f"the key {shown(self.name)} does not reach the namespace {shown(reached)}; "
-                    f"it reaches {shown(self.namespaces) if self.namespaces else 'none'}"
-                )
-
-    def may_call(self, function: str) -> bool:
-        if self.admin or function.startswith("keys."):
-            return self.admin
-        return function in self.functions or "*" in self.functions
+_TOKEN_PREFIX = "cruxt_"
 
 
 class Keys:
@@ -71,7 +42,7 @@ class Keys:
         self,
         name: str,
         *,
-        namespaces: Iterable[Sequence[Segment]] = (),
+        namespaces: Iterable[Place] = (),
         functions: Iterable[str] = (),
         read_only: bool = False,
         admin: bool = False,
@@ -109,6 +80,35 @@ class Keys:
         self._records.set(key.id, {"key": key, "hash": _hash(secret)}, if_version=0)
         return key, secret
 
+    def mint(
+        self,
+        name: str | None = None,
+        *,
+        read: Iterable[Place] = (),
+        write: Iterable[Place] = (),
+        queries: Iterable[str] = (),
+        mutations: Iterable[str] = (),
+        ttl: Ttl = 900,
+        tenant: str | None = None,
+        user: str | None = None,
+        agent: str | None = None,
+        application: str | None = None,
+        permissions: Iterable[Permission] = ("read",),
+        spaces: Iterable[str] = (),
+    ) -> str:
+        """Make a token for a browser, which lasts `ttl` seconds and may do only what is listed.
+
+        `read` and `write` take blocks and namespaces, and `mutations` takes actions too. Through a
+        server any key may mint one: no wider than itself, and ending with it.
+        """
+        scope = _paths(read), _paths(write), _names(queries), _names(mutations)
+        principal: Any = tenant, user, agent, application
+        rights: Any = _names(permissions, "permissions"), _names(spaces, "spaces")
+        grant = Grant(name, *scope, seconds(ttl), *principal, *rights)
+        if self._records is None:
+            return str(self._server.call(MINT, **msgspec.to_builtins(grant)))
+        return _issue(session_of(self._server), grant, None)
+
     def list(self) -> builtins.list[Key]:
         if self._records is None:
             return msgspec.convert(self._server.call("keys.list"), list[Key])
@@ -116,13 +116,14 @@ class Keys:
         return [msgspec.convert(doc.value["key"], Key) for doc in docs]
 
     def revoke(self, id: str) -> None:
-        """End a key at once. Connections that use it are closed."""
+        """End a key and its tokens at once. Connections that use them are closed."""
         if self._records is None:
             self._server.call("keys.revoke", id=id)
         elif not self._records.delete(id):
             raise NotFound("no key has that id; the list of keys shows the ids")
 
     acreate = threaded(create)
+    amint = threaded(mint)
     alist = threaded(list)
     arevoke = threaded(revoke)
 
@@ -135,6 +136,7 @@ class Keyring:
     def __init__(self, store: LocalStore, admin_key: str | None) -> None:
         if admin_key is not None and (not isinstance(admin_key, str) or len(admin_key) < 16):
             raise InvalidInput("the admin key is too easy to guess; use 16 characters or more")
+        self._store = store
         self._records = CruxStore(store, KEYS)
         self._admin_hash = _hash(admin_key) if admin_key else ""
 
@@ -144,15 +146,56 @@ class Keyring:
         digest = _hash(secret)
         if hmac.compare_digest(digest, self._admin_hash):
             return self.ADMIN
+        if secret.startswith(_TOKEN_PREFIX):
+            return self._token(secret)
         id = secret.removeprefix("crux_")[:12]
         doc = self._records.get(id) if id.isalnum() else None
         if doc is None or not hmac.compare_digest(digest, doc.value["hash"]):
             raise Unauthenticated("the key is unknown or has been revoked")
         return msgspec.convert(doc.value["key"], Key)
 
+    def mint(self, minter: Key, grant: Grant) -> str:
+        return _issue(self._store, grant, minter, self._admin_hash if minter is self.ADMIN else "")
+
+    def records_of(self, key: Key) -> list[tuple[Namespace, str]]:
+        """The documents that must exist for it to hold."""
+        if isinstance(key, Token):
+            return [(TOKENS, key.digest), *(self.records_of(key.minter) if key.minter else ())]
+        return [] if key.id == self.ADMIN.id else [(KEYS, key.id)]
+
     def confirm(self, key: Key) -> None:
-        if key is not self.ADMIN and self._records.get(key.id) is None:
-            raise Unauthenticated("the key has been revoked")
+        if not all(self._store.get(*record) for record in self.records_of(key)):
+            raise lapsed(key)
+
+    def seconds_left(self, key: Key) -> float | None:
+        doc = self._store.get(TOKENS, key.digest) if isinstance(key, Token) else None
+        return (doc.expires_at - self._records.now()).total_seconds() if doc else None
+
+    def _token(self, secret: str) -> Token:
+        doc = self._store.get(TOKENS, _hash(secret))
+        if doc is None or doc.value["seal"] not in ("", _seal(self._admin_hash, secret)):
+            raise Unauthenticated("the token is unknown or has expired")
+        token = msgspec.convert(doc.value["token"] | {"digest": doc.key}, Token)
+        self.confirm(token)
+        return token
+
+
+def lapsed(key: Key) -> Unauthenticated:
+    if isinstance(key, Token):
+        return Unauthenticated("the token has expired, or the key that minted it has been revoked")
+    return Unauthenticated("the key has been revoked")
+
+
+def _issue(store: Session, grant: Grant, minter: Key | None, admin_hash: str = "") -> str:
+    token, secret = grant.token(minter, CruxStore(store)), _TOKEN_PREFIX + secrets.token_hex(24)
+    record = {"token": token, "seal": admin_hash and _seal(admin_hash, secret)}
+    CruxStore(store, TOKENS).set(_hash(secret), record, ttl=grant.ttl)
+    return secret
+
+
+def _seal(admin_hash: str, secret: str) -> str:
+    """Ties a token to an admin key that is in no record, and tells nothing of that key."""
+    return _hash(admin_hash + secret)
 
 
 def _hash(secret: str) -> str:
@@ -160,15 +203,19 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _paths(namespaces: Iterable[Any]) -> tuple[Path, ...]:
-    paths = tuple(namespaces) if isinstance(namespaces, Iterable) else (namespaces,)
-    for path in paths:
+def _paths(places: Iterable[Any]) -> tuple[Path, ...]:
+    listed = isinstance(places, Iterable) and not isinstance(places, str)
+    paths = []
+    for place in places if listed else (places,):
+        store = place.store if isinstance(place, Block) else place
+        path = store.path if isinstance(store, CruxStore) else store
         if not isinstance(path, list | tuple):
             raise InvalidInput(f'a namespace is a tuple such as ("user", "kim"), not {shown(path)}')
-    return tuple(Namespace(tuple(path)).path for path in paths)
+        paths.append(Namespace(tuple(path)).path)
+    return tuple(paths)
 
 
-def _names(functions: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(functions, str) or not isinstance(functions, Iterable):
-        raise InvalidInput(f"functions takes a list of names, not {shown(functions)}")
-    return tuple(encode_name(name, "function name").decode() for name in functions)
+def _names(names: Iterable[str], what: str = "functions") -> tuple[str, ...]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InvalidInput(f"{what} come as a list of names, not {shown(names)}")
+    return tuple(encode_name(name, f"name among {what}").decode() for name in names)

@@ -94,7 +94,10 @@ def test_openapi_is_valid_and_shows_a_key_only_its_functions(site):
         return spec["paths"]
 
     assert paths(ADMIN)["/call/add"]["post"]["description"] == "Add a task."
-    assert set(paths(site.key(functions=["page"]))) - set(paths(None)) == {"/call/page"}
+    assert set(paths(site.key(functions=["page"]))) - set(paths(None)) == {
+        "/call/page",
+        "/call/keys.mint",
+    }
     assert "/call/store.set" in paths(None)
 
 

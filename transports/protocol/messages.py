@@ -64,6 +64,12 @@ class Sync(Ask):
     """Answered once the connection's subscriptions are current."""
 
 
+class Renew(Ask):
+    """Go on with a new token of the same rights. The result is the seconds that it has left."""
+
+    key: str
+
+
 class End(Message):
     tx: int
 
@@ -103,6 +109,8 @@ class Welcome(Message):
     resend_window: float
     writable: bool
     principal: dict[str, Any] | None = None  # a space key's
+    identity: str = ""  # a write that is sent again applies once only under the same one
+    expires_in: float | None = None  # a token's seconds
 
 
 class Result(Message):
@@ -141,7 +149,7 @@ class Ping(Message):
 
 
 FromClient: TypeAlias = (
-    Hello | Call | Begin | Rollback | Commit | Sync | End | Subscribe | Unsubscribe | Pong
+    Hello | Call | Begin | Rollback | Commit | Sync | Renew | End | Subscribe | Unsubscribe | Pong
 )
 FromServer: TypeAlias = Welcome | Result | Error | Update | Applied | Ping
 

@@ -96,8 +96,7 @@ def _permitted(
     except ValueError as error:
         raise InvalidInput(f'namespace is a JSON list such as ["user","kim"]: {error}') from None
     namespace = Namespace(path)
-    if gate := functions.permit(key, path, asked):
-        gate.check(functions.store)
+    functions.check(key, functions.store, path, asked)
     return namespace
 
 

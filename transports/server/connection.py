@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from starlette.types import Receive, Send
 
-from crux import limits, requests
+from crux import limits
 from crux.engine.receipts import Once
 from crux.errors import (
     CruxError,
@@ -24,12 +24,13 @@ from crux.errors import (
     UsageError,
 )
 from crux.namespaces import encode_name
-from crux.transports.keys import KEYS, Key, Keyring
+from crux.transports.keys import Key, Keyring
 from crux.transports.protocol import messages
 from crux.transports.protocol.messages import Fault, encode
 from crux.transports.protocol.subscriptions import State, Subscriptions
 from crux.transports.server.broadcaster import Broadcaster, Listener, Query
-from crux.transports.server.functions import Functions, StoreCall, fault
+from crux.transports.server.credentials import Credentials
+from crux.transports.server.functions import Functions, fault
 from crux.transports.server.leases import Lease, Leases
 from crux.transports.server.outlet import Outlet
 
@@ -64,7 +65,9 @@ class Connection:
         self._send = send
         self._outlet = outlet
         self._loop = asyncio.get_running_loop()
-        self._key = Key("", "")
+        self._credentials = Credentials(
+            shared.functions, shared.keyring, shared.broadcaster, self._end
+        )
         self._subscriptions = Subscriptions()
         self._queries: dict[int, tuple[Query, Listener]] = {}
         self._leases = Leases(shared.functions, shared.pinned)
@@ -83,15 +86,17 @@ class Connection:
         self._silent_beats = 0
         self._heartbeat: asyncio.TimerHandle | None = None
 
+    @property
+    def _key(self) -> Key:
+        return self._credentials.key
+
     async def serve(self) -> None:
         await self._receive()
         await self._send({"type": "websocket.accept"})
-        key_watch = None
         try:
             async with self._lifetime:
                 self._shared.connections.add(self)
                 await self._greet()
-                key_watch = self._watch_key()
                 self._reader = asyncio.create_task(self._read())
                 self._beat(first=True)
                 while True:
@@ -104,8 +109,7 @@ class Connection:
             self._farewell = error
         finally:
             self._ended = True
-            if key_watch:
-                self._shared.broadcaster.unsubscribe(*key_watch)
+            self._credentials.close()
             await self._clean_up()
 
     async def drain(self) -> None:
@@ -153,7 +157,7 @@ class Connection:
             raise ProtocolError(
                 f"the client speaks protocol {hello.protocol} and the server {messages.VERSION}"
             )
-        self._key = self._shared.keyring.identify(hello.key)
+        seconds_left = self._credentials.present(hello.key)
         if not self._ended:
             self._farewell = None
             self._lifetime.reschedule(None)
@@ -163,20 +167,10 @@ class Connection:
             limits.RESEND_SECONDS,
             self._key.may_write,
             msgspec.to_builtins(self._key.acts_as),
+            self._key.id,
+            seconds_left,
         )
         await self._send_text(encode(welcome).decode())
-
-    def _watch_key(self) -> tuple[Query, Listener] | None:
-        """The key's record is a live query like any other, so no update outruns its revocation."""
-        if self._key is Keyring.ADMIN:
-            return None
-
-        def listener(query: Query) -> None:
-            if query.state and query.state.outcome == b"null":
-                self._end(Unauthenticated("the key has been revoked"))
-
-        record = StoreCall(self._shared.functions, KEYS, requests.Get(self._key.id))
-        return self._shared.broadcaster.subscribe("key", record, listener), listener
 
     def _beat(self, *, first: bool = False) -> None:
         # While calls hold up the reader, pongs go unread; then it is enough that pings get out.
@@ -252,9 +246,11 @@ class Connection:
             holding = await self._reads.acquire()
 
         try:
-            self._shared.keyring.confirm(self._key)
+            self._credentials.confirm()
             if isinstance(ask, messages.Call):
                 value = await self._call(ask, hold_a_read)
+            elif isinstance(ask, messages.Renew):
+                value = encode(None if self._ended else self._credentials.present(ask.key))
             else:
                 await self._control(ask)
                 value = b"null"

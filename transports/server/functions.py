@@ -14,7 +14,7 @@ from crux import limits, requests, schemas, writes
 from crux.blobs.requests import ReadBlob
 from crux.blocks.memory.models import Model
 from crux.blocks.spaces import gate
-from crux.blocks.spaces.principal import Permission, Principal
+from crux.blocks.spaces.principal import Principal
 from crux.engine import receipts
 from crux.engine.local import LocalStore
 from crux.engine.receipts import Once
@@ -37,9 +37,11 @@ from crux.search import requests as search
 from crux.session import Session, Transaction
 from crux.store import CruxStore
 from crux.transports.app import App, Context, Kind, NamedFunction
-from crux.transports.keys import Key, Keys
+from crux.transports.keys import Keyring, Keys
 from crux.transports.protocol.messages import Fault, within_frame
-from crux.transports.server import spaces
+from crux.transports.rights import Key, Token
+from crux.transports.server import blocks, keys, spaces
+from crux.transports.server.blocks import BlockFunction
 from crux.transports.server.spaces import SpaceFunction
 
 R = TypeVar("R")
@@ -84,11 +86,19 @@ class Bound(Protocol):
 
 
 class Functions:
-    def __init__(self, store: LocalStore, app: App | None, model: Model | None) -> None:
+    def __init__(
+        self,
+        store: LocalStore,
+        app: App | None,
+        model: Model | None,
+        keyring: Keyring | None = None,
+    ) -> None:
+        app, keyring = app or App(), keyring or Keyring(store, None)
         self.store = store
         self.model = model
         self.of_spaces = spaces.functions()
-        self.named = {**(app.functions if app else {}), **_key_functions(store).functions}
+        self.of_blocks = blocks.functions(app.blocks)
+        self.named = app.functions | keys.functions(Keys(CruxStore(store)), keyring).functions
         for function in self.named.values():
             function.model  # noqa: B018 - a bad annotation stops the start, not the first call
         self._threads: dict[str, ThreadPoolExecutor] = {}
@@ -96,23 +106,37 @@ class Functions:
     def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:
         if kind := BUILT_IN.get(name):
             namespace, request = _parse(kind, args)
+            if isinstance(key, Token):
+                key.check_direct(namespace.path, request)
             return StoreCall(self, namespace, request, self.permit(key, namespace.path, request))
+        if of_block := self.of_blocks.get(name):  # each request that the block makes is checked
+            return _NamedCall(self, of_block, key, bytes(args))
         if operation := self.of_spaces.get(name):  # it checks the key's principal itself
+            if isinstance(key, Token) and not key.in_spaces:
+                raise PermissionDenied("this token lists no spaces")
             return _NamedCall(self, operation, key, bytes(args))
         if not key.may_call(name):  # whether it exists or not
             raise PermissionDenied(f"the key {shown(key.name)} may not call {shown(name)}")
         if (function := self.named.get(name)) is None:
             raise NotFound(f"this server has no function named {shown(name)}")
-        if function.kind != "query" and key.read_only:
-            raise PermissionDenied(f"the key {shown(key.name)} is read-only, and {name} may write")
+        if function.kind != "query" and not key.may_change_by(name):
+            raise PermissionDenied(
+                f"{shown(key.name)} has a read-only right to {name}, which may write"
+            )
         return _NamedCall(self, function, key, bytes(args))
 
     def permit(self, key: Key, path: Path, request: requests.Request) -> "Gate | None":
         """Check a request. For a space's namespace that takes reads, so the check is given back."""
         if key.acts_as and gate.located(CruxStore(self.store), key.acts_as.tenant, path):
+            if isinstance(key, Token) and not key.in_spaces:
+                key.check_scope(path, request)
             return Gate(key.acts_as, path, request)
         key.check(path, request)
         return None
+
+    def check(self, key: Key, session: Session, path: Path, request: requests.Request) -> None:
+        if in_space := self.permit(key, path, request):
+            in_space.check(session)
 
     def in_thread(self, work: Callable[[], R], kind: str = "query") -> "asyncio.Future[R]":
         # A pool for each kind, so that neither slow actions nor queued mutations hold up the rest.
@@ -197,7 +221,11 @@ class _NamedCall:
     quick = False
 
     def __init__(
-        self, functions: Functions, function: NamedFunction | SpaceFunction, key: Key, args: bytes
+        self,
+        functions: Functions,
+        function: NamedFunction | SpaceFunction | BlockFunction,
+        key: Key,
+        args: bytes,
     ) -> None:
         self.kind: Kind = function.kind
         self._functions = functions
@@ -207,7 +235,7 @@ class _NamedCall:
         function.arguments(args)
 
     def identity(self) -> Hashable:
-        return self._function.name, self._key, self._args
+        return self._function.name, self._key.id, self._args
 
     def within(self, transaction: Transaction) -> bytes:
         if self.kind != "query":
@@ -237,9 +265,10 @@ class _NamedCall:
     def _invoke(self, session: Session) -> Any:
         key = self._key
         root: CruxStore = CruxStore(session)
-        store = root.guarded(key.check) if key.namespaces else root
-        if key.acts_as and not key.namespaces:
-            store = root.namespace("tenant", key.acts_as.tenant)
+        if isinstance(self._function, BlockFunction):
+            store = root.guarded(partial(self._functions.check, key, session))
+        else:
+            store = key.confine(root)
         # Parsed afresh, since an earlier attempt may have changed its arguments.
         arguments = self._function.arguments(self._args)
         try:
@@ -314,40 +343,3 @@ def _parse(kind: type[requests.Request], args: bytes | Raw) -> tuple[Namespace, 
 
 class _Located(msgspec.Struct):
     namespace: Path
-
-
-def _key_functions(store: LocalStore) -> App:
-    app, keys = App(), Keys(CruxStore(store))
-
-    def create(
-        ctx: Context,
-        name: str,
-        namespaces: tuple[list[str | dict[str, str]], ...] = (),
-        functions: tuple[str, ...] = (),
-        read_only: bool = False,
-        admin: bool = False,
-        tenant: str | None = None,
-        user: str | None = None,
-        agent: str | None = None,
-        application: str | None = None,
-        permissions: tuple[Permission, ...] = (),
-        spaces: tuple[str, ...] = (),
-    ) -> Any:
-        """Make a key. The result is the key and its secret."""
-        paths = [_parse(requests.Position, _encode({"namespace": p}))[0].path for p in namespaces]
-        scope: Any = {"namespaces": paths, "functions": functions, "read_only": read_only}
-        scope |= {"tenant": tenant, "user": user, "agent": agent, "application": application}
-        return keys.create(name, **scope, admin=admin, permissions=permissions, spaces=spaces)
-
-    def revoke(ctx: Context, id: str) -> None:
-        """End a key at once."""
-        keys.revoke(id)
-
-    def list_keys(ctx: Context) -> Any:
-        """List the keys, without their secrets."""
-        return keys.list()
-
-    app.add(create, "action", "keys.create")
-    app.add(revoke, "action", "keys.revoke")
-    app.add(list_keys, "action", "keys.list")
-    return app

@@ -11,6 +11,7 @@ from crux.documents import Blob
 from crux.namespaces import Path
 from crux.transports.app import NamedFunction
 from crux.transports.protocol.messages import Fault
+from crux.transports.server import blocks
 from crux.transports.server.functions import BUILT_IN
 from crux.transports.server.spaces import SpaceFunction
 from crux.writes import Write
@@ -25,10 +26,12 @@ class Refusal(msgspec.Struct):
 
 
 def describe(named: list[NamedFunction], of_spaces: list[SpaceFunction], base: str) -> Json:
-    """The store's functions and these named ones, as served under the path `base`."""
+    """The built-in functions and these named ones, as served under the path `base`."""
     kinds = list(BUILT_IN.values())
     types = [Refusal, Path, Blob, *kinds, *(kind.returns for kind in kinds)]
-    types += [kind for each in of_spaces for kind in (each.parameters, each.operation.returns)]
+    others = [(f.name, f.method, f.parameters, f.returns) for f in blocks.functions({}).values()]
+    others += [(f.name, f.operation.method, f.parameters, f.operation.returns) for f in of_spaces]
+    types += [kind for each in others for kind in each[2:]]
     (refusal, path, blob, *schemas), components = msgspec.json.schema_components(
         types, ref_template=_REFERENCE
     )
@@ -41,10 +44,8 @@ def describe(named: list[NamedFunction], of_spaces: list[SpaceFunction], base: s
             arguments["required"] = [name for name in arguments["required"] if name != "op"]
         paths[f"/call/{kind.name}"] = _operation(kind.name, kind, arguments, result, refusal)
     described = iter(schemas[2 * len(kinds) :])
-    for each, arguments, result in zip(of_spaces, described, described, strict=True):
-        paths[f"/call/{each.name}"] = _operation(
-            each.name, each.operation.method, arguments, result, refusal
-        )
+    for (name, method, *_), arguments, result in zip(others, described, described, strict=True):
+        paths[f"/call/{name}"] = _operation(name, method, arguments, result, refusal)
     for function in named:
         arguments = _schema(function.model, "validation", components)
         result = _schema(function.hints.get("return", Any), "serialization", components)
