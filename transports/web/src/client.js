@@ -8,8 +8,11 @@ import { Store, send, watch } from "./store.js";
 /** @import {CallOptions} from "./store.js" */
 
 /**
- * The types of an app's functions, as `crux codegen` writes them.
- * @typedef {Record<string, {kind: string, args: any, result: any}>} Functions
+ * A function's name. Those that `crux codegen` writes also tell the compiler its types.
+ * @template [Args=any]
+ * @template [Result=any]
+ * @template [Kind="query" | "mutation" | "action"]
+ * @typedef {string & {readonly types?: {kind: Kind, args: Args, result: Result}}} Named
  */
 
 /**
@@ -19,16 +22,7 @@ import { Store, send, watch } from "./store.js";
  * @typedef {{} extends Args ? [args?: Args, ...Rest] : [args: Args, ...Rest]} Arguments
  */
 
-/**
- * @template {Functions} F
- * @template Kind
- * @typedef {{[N in keyof F]: Kind extends F[N]["kind"] ? N : never}[keyof F] & string} NameOf
- */
-
-/**
- * The root namespace, and the server's functions by name.
- * @template {Functions} [F=Functions]
- */
+/** The root namespace, and the server's functions by name. */
 export class Client extends Store {
   #link;
 
@@ -45,10 +39,11 @@ export class Client extends Store {
 
   /**
    * Call a function, an app's or a built-in one. Arguments and result are as on the wire.
-   * @template {keyof F & string} N
-   * @param {N} name
-   * @param {Arguments<F[N]["args"], [options?: CallOptions]>} rest
-   * @returns {Promise<F[N]["result"]>}
+   * @template [Args=any]
+   * @template [Result=any]
+   * @param {Named<Args, Result>} name
+   * @param {Arguments<NoInfer<Args>, [options?: CallOptions]>} rest
+   * @returns {Promise<Result>}
    */
   async call(name, ...rest) {
     return send(this.session, topicOf(name, rest[0] ?? {}), rest[1] ?? {});
@@ -56,10 +51,11 @@ export class Client extends Store {
 
   /**
    * Keep a query's result current.
-   * @template {NameOf<F, "query">} N
-   * @param {N} name
-   * @param {Arguments<F[N]["args"]>} rest
-   * @returns {Live<F[N]["result"]>}
+   * @template [Args=any]
+   * @template [Result=any]
+   * @param {Named<Args, Result, "query">} name
+   * @param {Arguments<NoInfer<Args>>} rest
+   * @returns {Live<Result>}
    */
   watch(name, ...rest) {
     return watch(this.session, topicOf(name, rest[0] ?? {}));
@@ -73,10 +69,9 @@ export class Client extends Store {
 
 /**
  * Give a client at once, and connect in the background, again whenever the connection is lost.
- * @template {Functions} [F=Functions]
  * @param {string | URL} url The server's address, or in a browser its path, such as "/crux".
  * @param {import("./link.js").Options} options
- * @returns {Client<F>}
+ * @returns {Client}
  */
 export function connect(url, options) {
   return new Client(new Link(url, options ?? {}));

@@ -58,6 +58,11 @@ export class Live extends Signal {
     this.#read = read;
   }
 
+  /** @internal */
+  get session() {
+    return this.#session;
+  }
+
   get state() {
     if (!this.#listeners) this.refresh(); // another's subscription may have the result
     return super.state;

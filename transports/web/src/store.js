@@ -238,7 +238,7 @@ export class Store {
    * @internal
    * @type {(name: string, options: CallOptions & Record<string, any>) => Promise<any>}
    */
-  tell(name, { optimistic, ...options }) {
+  async tell(name, { optimistic, ...options }) {
     return send(this.#session, topicOf(name, this.located(options)), { optimistic });
   }
 
@@ -275,9 +275,10 @@ export function watch(session, topic, decode = (/** @type {any} */ result) => re
 
 /**
  * Options under the server's names, in one order. It refuses those that it does not know.
+ * @internal
  * @param {Record<string, any>} [options]
  */
-function onWire(options = {}) {
+export function onWire(options = {}) {
   if (typeof options !== "object") throw new InvalidInput("options go in an object");
   const pairs = Object.entries(options).map(([name, option]) => [
     name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
