@@ -2,7 +2,7 @@
 
 from crux.blocks.blackboard import Authorship, Blackboard
 from crux.blocks.block import Block
-from crux.blocks.cache import CacheEntry, CacheHit, CachePage, CacheStats, SemanticCache
+from crux.blocks.cache import CacheEntry, CacheHit, CacheStats, SemanticCache
 from crux.blocks.context import Context, Focus, Item, Section
 from crux.blocks.flows.flow import Flow
 from crux.blocks.flows.records import RunStatus, Signal, Step
@@ -22,6 +22,7 @@ from crux.blocks.memory.reflections import Reflection, Reflections
 from crux.blocks.memory.state import WorkingState
 from crux.blocks.spaces.principal import Principal
 from crux.blocks.spaces.records import Note, SpaceInfo
+from crux.blocks.spaces.sender import WebhookSender
 from crux.blocks.spaces.space import Space
 from crux.blocks.spaces.spaces import Spaces
 from crux.blocks.streams.chunks import Output, StreamStatus
@@ -40,7 +41,6 @@ __all__ = [
     "Block",
     "CacheEntry",
     "CacheHit",
-    "CachePage",
     "CacheStats",
     "Capture",
     "Claim",
@@ -92,6 +92,7 @@ __all__ = [
     "TaskCounts",
     "Tasks",
     "Tool",
+    "WebhookSender",
     "WorkingState",
     "Workspace",
     "tool",

@@ -22,12 +22,15 @@ from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.facts.block import Facts
 from crux.blocks.spaces.audiences import Audience
 from crux.blocks.spaces.records import Note, note_in
-from crux.blocks.spaces.visit import Held, Visit, users_of
+from crux.blocks.spaces.visit import Held, Visit
 
 HISTORY, LINKS, USAGE, OVERRIDES, STORE = "history", "links", "usage", "overrides", "store"
 
 UNUSED_SECONDS = 90 * 86_400  # the life of a pattern in an evolution space
 
+WORDS = "content", "title", "tags", "facet", "metadata"  # what an edit can put words into
+
+_WHO = "user", "agent", "application"
 _OVERHEAD_BYTES = 200  # of a document's envelope
 
 
@@ -40,7 +43,7 @@ def write(
 ) -> Note:
     """Add a note by the visit's principal."""
     who, now = visit.principal, visit.now.isoformat()
-    value = {"user": who.user, "agent": who.agent, "users": users_of(who), "revision": 1}
+    value = {"user": who.user, "agent": who.agent, "users": who.users, "revision": 1}
     value |= {name: item for name, item in fields.items() if item is not None}
     value |= {"id": id or new_id(), "space": visit.name, "created_at": now, "updated_at": now}
     note = note_in(place(visit, audience, value | {"trail": []}, ttl))
@@ -57,6 +60,10 @@ def place(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | 
 
 def put(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     visit.charge(len(msgspec.json.encode(value)) + _OVERHEAD_BYTES)
+    return _save(visit, audience, value, ttl)
+
+
+def _save(visit: Visit, audience: Audience, value: dict[str, Any], ttl: float | None) -> Doc:
     if rule := value.get("overrides"):
         visit.at(audience, OVERRIDES).set(rule, {"note": value["id"]}, ttl=ttl)
     searched = [value.get("title"), value["content"], " ".join(value.get("tags", ()))]
@@ -107,6 +114,18 @@ def purge(visit: Visit, held: Held, *, turn: bool = True) -> None:
             delete_under(visit.at(audience, below), f"{value['id']}/")
     if turn:
         _forget_turn(visit, value)
+
+
+def revert(visit: Visit, held: Held, user: str) -> bool:
+    """Go back to the last kept revision that has none of a user's words, if there is one."""
+    doc, audience = held
+    past = [each.value for each in visit.at(audience, HISTORY).scan(f"{doc.key}/")]
+    if not (clean := [value for value in past if user not in value["users"]]):
+        return False
+    value = doc.value | {name: clean[-1].get(name) for name in (*WORDS, "users", "edited_by")}
+    value = {name: item for name, item in value.items() if item is not None or name in _WHO}
+    _save(visit, audience, value | {"revision": value["revision"] + 1}, time_left(doc, visit.now))
+    return True
 
 
 def _forget_turn(visit: Visit, note: dict[str, Any]) -> None:
