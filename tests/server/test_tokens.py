@@ -175,7 +175,7 @@ def test_it_ends_when_its_time_is_up_and_leaves_no_record(site):
     assert site.http(token).post("/call/store.count", json={"namespace": KIM}).json() == 0
     site.clock.advance(2)
     assert site.http(token).post("/call/store.count", json={"namespace": KIM}).status_code == 401
-    farewell = socket.ask("call", id=1, function="store.count", args={"namespace": KIM})
+    farewell = socket.receive()
     assert (farewell["id"], farewell["error"]["code"]) == (None, "unauthenticated")
     assert site.store.sweep() == 1
     assert not any(
