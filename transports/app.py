@@ -74,7 +74,6 @@ class App:
             raise UsageError(f"app.block takes a class, such as Blackboard, not {shown(block)}")
         if (block.kind, id) in self.blocks:
             raise UsageError(f"this app already declares the {block.kind} {shown(id)}")
-        inspect.signature(block).bind(None, id=id, **options)
         self.blocks[block.kind, id] = block, options
 
     def add(self, function: F, kind: Kind, name: str | None = None) -> F:

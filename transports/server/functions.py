@@ -101,6 +101,8 @@ class Functions:
         self.named = app.functions | keys.functions(Keys(CruxStore(store)), keyring).functions
         for function in self.named.values():
             function.model  # noqa: B018 - a bad annotation stops the start, not the first call
+        for (_, id), (block, options) in app.blocks.items():
+            block(CruxStore(store), id=id, **options)  # and so does a bad declaration
         self._threads: dict[str, ThreadPoolExecutor] = {}
 
     def bind(self, key: Key, name: str, args: bytes | Raw) -> Bound:

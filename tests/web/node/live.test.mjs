@@ -64,6 +64,16 @@ test("a big list comes as edits, and the documents that stay are the same object
   assert(client.frames.received.at(-1).length < 500);
 });
 
+test("so are those of a small list, which comes whole", async (t) => {
+  const small = open(t).namespace("small");
+  await small.set("b", {});
+  const live = small.watchList();
+  history(live);
+  const [b] = (await live.until()).docs;
+  await small.set("a", {});
+  assert.equal(live.state.data.docs[1], b);
+});
+
 test("a query that fails is an error state, and a closed client ends a loop", async (t) => {
   const client = open(t);
   await assert.rejects(client.watch("step", { at: "x", n: 1 }).until(), crux.UsageError);

@@ -54,7 +54,7 @@ const DOC = {
 };
 const HIT = { ...DOC, score: number, explanation: optional(nullable(isObject)) };
 
-/** @type {WeakMap<object, any>} The documents that an update has left alone are decoded once. */
+/** @type {WeakMap<object, any>} The documents and pages that an update has left alone are decoded once. */
 const decoded = new WeakMap();
 
 /** @type {(envelope: any, fields: typeof DOC) => any} */
@@ -87,8 +87,11 @@ export const decodeDocOrNull = (envelope) => (envelope === null ? null : decodeD
 
 /** @type {(page: any) => Page<any>} */
 export function decodePage(page) {
-  expect(page, { docs: Array.isArray, cursor: nullable(text) }, "a page");
-  return { docs: page.docs.map(decodeDoc), cursor: page.cursor };
+  if (!decoded.has(page)) {
+    expect(page, { docs: Array.isArray, cursor: nullable(text) }, "a page");
+    decoded.set(page, { docs: page.docs.map(decodeDoc), cursor: page.cursor });
+  }
+  return decoded.get(page);
 }
 
 /** @type {(found: any) => Hit<any>[]} */

@@ -98,18 +98,33 @@ export function parse(text) {
 export function share(last, next) {
   if (last === next) return next;
   if (last instanceof Date && next instanceof Date && +last === +next) return last;
-  const lists = [last, next].every(Array.isArray);
-  if (!lists && ![last, next].every(isObject)) return next;
+  if (Array.isArray(last) && Array.isArray(next)) return shareItems(last, next);
+  if (!isObject(last) || !isObject(next)) return next;
   const old = Object.keys(last);
-  const kept = new Set(lists ? last : []); // an item that has only moved is not compared
-  let same = old.length === Object.keys(next).length;
-  const entries = Object.entries(next).map(([name, item], at) => {
-    const part = kept.has(item) || !Object.hasOwn(last, name) ? item : share(last[name], item);
-    same &&= old[at] === name && part === last[name];
-    return [name, part];
+  const entries = Object.entries(next).map(([name, item]) => [
+    name,
+    Object.hasOwn(last, name) ? share(last[name], item) : item,
+  ]);
+  const same = entries.every(([name, part], at) => old[at] === name && part === last[name]);
+  return same && old.length === entries.length ? last : Object.fromEntries(entries);
+}
+
+/** @type {(last: any[], next: any[]) => any[]} */
+function shareItems(last, next) {
+  const nameOf = (/** @type {any} */ item) => item?.key ?? item?.id;
+  /** @type {Map<unknown, unknown> | undefined} For items that have moved. */
+  let named;
+  const items = next.map((item, at) => {
+    let old = last[at];
+    if (old !== item && nameOf(old) !== nameOf(item)) {
+      named ??= new Map(last.map((each) => [nameOf(each), each]));
+      old = named.get(nameOf(item));
+    }
+    return share(old, item) === old ? old : item;
   });
-  if (same) return last;
-  return lists ? entries.map(([, part]) => part) : Object.fromEntries(entries);
+  return items.length === last.length && items.every((item, at) => item === last[at])
+    ? last
+    : items;
 }
 
 /**

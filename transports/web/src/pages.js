@@ -89,7 +89,7 @@ class Reader {
       this.ends.push(last.cursor);
       list({ cursor, until: last.cursor });
     }
-    const docs = pages.flatMap((page) => page?.docs ?? []);
+    const docs = /** @type {any[]} */ ([]).concat(...pages.map((page) => page?.docs));
     return (this.#last = { docs, hasMore: this.ends.length >= this.wanted, loadingMore: false });
   }
 
