@@ -14,8 +14,11 @@ from benchmarks import (
     blocks,
     cache,
     documents,
+    frameworks,
     interfaces,
+    langgraph_store,
     live,
+    mcp_server,
     memory,
     recall,
     report,
@@ -34,6 +37,8 @@ TABLES += [recall.TABLE, blocks.TABLE, blocks.INTERFACES]
 TABLES += [work.TABLE, work.INTERFACES, cache.TABLE]
 TABLES += [workspace.TABLE, workspace.INTERFACES]
 TABLES += [spaces.TABLE, spaces.INTERFACES]
+TABLES += [mcp_server.TABLE]
+TABLES += [langgraph_store.TABLE, frameworks.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 
