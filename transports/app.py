@@ -41,7 +41,8 @@ class Context:
             return Spaces.for_key(self._root, own.acting(acting_as), self._model)
         if not (self.principal.admin and acting_as):
             raise PermissionDenied(
-                "spaces take a key with a tenant, or an admin key and a principal"
+                "spaces take a key with a tenant, a token that lists spaces, "
+                "or an admin key and a principal"
             )
         return Spaces(self._root, acting_as, model=self._model)
 

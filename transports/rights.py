@@ -38,6 +38,11 @@ class Key(Struct, frozen=True):
             return True
         return self.admin or (bool(self.namespaces) and not self.read_only)
 
+    @property
+    def gated_as(self) -> Principal | None:
+        """Whom a space's gate takes it for."""
+        return self.acts_as
+
     def check(self, path: Path, request: Request) -> None:
         """The one permission check on documents, whichever way a request came."""
         if self.admin:
@@ -69,13 +74,17 @@ class Token(Key, frozen=True):
 
     writable: tuple[Path, ...] = ()
     mutations: tuple[str, ...] = ()
-    in_spaces: bool = False  # if not, its principal reaches only the token's own namespaces
+    bound_to: Principal | None = None  # `acts_as` opens whole spaces, so it is None unless asked
     minter: Key | None = None  # None if it was minted in process
     digest: str = ""  # of its secret
 
     @property
     def may_write(self) -> bool:
-        return bool(self.writable) or (self.in_spaces and super().may_write)
+        return bool(self.writable or (self.acts_as and "write" in self.acts_as.permissions))
+
+    @property
+    def gated_as(self) -> Principal | None:
+        return self.bound_to
 
     def check(self, path: Path, request: Request) -> None:
         self.check_scope(path, request)
@@ -90,11 +99,14 @@ class Token(Key, frozen=True):
             "this token's right to write" if request.mutates else "this token", scope, path, request
         )
 
-    def check_direct(self, path: Path, request: Request) -> None:
+    def check_direct(self, root: CruxStore, path: Path, request: Request) -> None:
         """Refuse what a token may not ask of the store itself, even within its scope."""
         if isinstance(request, _UPKEEP):
             raise PermissionDenied(f"{request.name} takes a key, not a token")
-        if request.mutates and any(isinstance(segment, BlockId) for segment in path):
+        blocks = sum(isinstance(segment, BlockId) for segment in path)
+        if blocks and isinstance(tenant := path[:2][-1], str) and gate.located(root, tenant, path):
+            blocks -= 1  # a space's store lies in the spaces' own block
+        if request.mutates and blocks:
             raise PermissionDenied("a token writes to a block only through the block's functions")
 
     def may_call(self, function: str) -> bool:
@@ -105,7 +117,7 @@ class Token(Key, frozen=True):
 
     def confine(self, root: CruxStore) -> CruxStore:
         # A mutation that was granted by name may write wherever the token may read.
-        own = Key(self.id, self.name, self.namespaces, acts_as=self.acts_as)
+        own = Key(self.id, self.name, self.namespaces, acts_as=self.bound_to)
         if self.minter is None or self.minter.admin:
             return own.confine(root)
         store = self.minter.confine(root)
@@ -155,10 +167,10 @@ class Grant(Struct, frozen=True, forbid_unknown_fields=True):
         token = Token(
             *("", name, self.read + self.write, self.queries + self.mutations),
             read_only=not changes,
-            acts_as=acts_as,
+            acts_as=acts_as if self.spaces else None,
             writable=self.write,
             mutations=self.mutations,
-            in_spaces=bool(self.spaces),
+            bound_to=acts_as,
             minter=minter,
         )
         return replace(token, id=sha256(msgspec.json.encode(token)).hexdigest()[:32])

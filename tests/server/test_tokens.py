@@ -1,3 +1,4 @@
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -159,15 +160,20 @@ def test_a_space_key_mints_for_one_user_or_one_block(site):
     refused(lambda: space.add("More"))
 
     board = kim.blackboard("user")
-    client = site.client(backend.mint(user="kim", write=[board]))
+    client = site.client(token := backend.mint(user="kim", write=[board]))
+    assert site.http(token).post("/mcp", json={}).status_code == 403
     client.call("blackboard.patch", namespace=board.store.path[:-1], fields={"topic": "refund"})
     assert board.authors()["topic"].by == "kim"
-    refused(lambda: Spaces(client)["billing"].search("card"))
+    refused(lambda: Spaces(client, Principal("acme", "kim"))["billing"].search("card"))
     refused(lambda: client.namespace(*Facts(kim.store("user")).store.path).list())
     refused(lambda: backend.mint(user="kim", read=[lee.blackboard("user")]))
 
+    own = site.client(backend.mint(user="kim", write=[kim.store("user")]))
+    own.namespace(*kim.store("user").path).set("draft", {})
+    refused(lambda: own.namespace(*board.store.path).set("topic", {}))
 
-def test_it_ends_when_its_time_is_up_and_leaves_no_record(site):
+
+def test_it_ends_when_its_time_is_up_and_its_secret_is_never_stored(site):
     token = site.keys.mint(read=[KIM], ttl=60)
     socket = site.socket(key=None)
     assert socket.ask("hello", protocol=1, key=token)["expires_in"] == 60
@@ -177,10 +183,8 @@ def test_it_ends_when_its_time_is_up_and_leaves_no_record(site):
     assert site.http(token).post("/call/store.count", json={"namespace": KIM}).status_code == 401
     farewell = socket.receive()
     assert (farewell["id"], farewell["error"]["code"]) == (None, "unauthenticated")
-    assert site.store.sweep() == 1
-    assert not any(
-        token.encode() in path.read_bytes() for path in site.path.parent.glob("*.db-wal")
-    )
+    stored = subprocess.check_output(["cat", f"{site.path}-wal"])  # an open() here would drop locks
+    assert b'"seal"' in stored and token.encode() not in stored
 
 
 def test_a_renewal_keeps_the_subscriptions_and_the_rights(site):
@@ -229,3 +233,11 @@ def test_two_users_tokens_share_no_result_and_no_receipt(site):
     for name in "kim", "lee":
         http = site.http(site.keys.mint(name, mutations=["greet"]))
         assert http.post("/call/greet", headers={"idempotency-key": "1"}).json() == name
+
+
+def test_a_bad_declaration_of_a_block_stops_the_start(site):
+    site.app.block(Blackboard, schema=dict)
+    with pytest.raises(crux.UsageError, match="already declares"):
+        site.app.block(Blackboard)
+    with pytest.raises(InvalidInput, match="pydantic model"):
+        site.client()

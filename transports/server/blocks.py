@@ -84,7 +84,7 @@ def _offered(name: str, kind: Kind = "mutation") -> Callable[[F], F]:
 
 
 def _signature(key: Key) -> str:
-    bound = key.acts_as and (key.acts_as.agent or key.acts_as.user)
+    bound = key.gated_as and (key.gated_as.agent or key.gated_as.user)
     return bound if bound and bound != "*" else key.name
 
 

@@ -109,13 +109,11 @@ class Functions:
         if kind := BUILT_IN.get(name):
             namespace, request = _parse(kind, args)
             if isinstance(key, Token):
-                key.check_direct(namespace.path, request)
+                key.check_direct(CruxStore(self.store), namespace.path, request)
             return StoreCall(self, namespace, request, self.permit(key, namespace.path, request))
         if of_block := self.of_blocks.get(name):  # each request that the block makes is checked
             return _NamedCall(self, of_block, key, bytes(args))
         if operation := self.of_spaces.get(name):  # it checks the key's principal itself
-            if isinstance(key, Token) and not key.in_spaces:
-                raise PermissionDenied("this token lists no spaces")
             return _NamedCall(self, operation, key, bytes(args))
         if not key.may_call(name):  # whether it exists or not
             raise PermissionDenied(f"the key {shown(key.name)} may not call {shown(name)}")
@@ -129,10 +127,10 @@ class Functions:
 
     def permit(self, key: Key, path: Path, request: requests.Request) -> "Gate | None":
         """Check a request. For a space's namespace that takes reads, so the check is given back."""
-        if key.acts_as and gate.located(CruxStore(self.store), key.acts_as.tenant, path):
-            if isinstance(key, Token) and not key.in_spaces:
+        if (acting := key.gated_as) and gate.located(CruxStore(self.store), acting.tenant, path):
+            if isinstance(key, Token) and not key.acts_as:
                 key.check_scope(path, request)
-            return Gate(key.acts_as, path, request)
+            return Gate(acting, path, request)
         key.check(path, request)
         return None
 
