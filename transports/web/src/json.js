@@ -109,6 +109,9 @@ export function share(last, next) {
   return same && old.length === entries.length ? last : Object.fromEntries(entries);
 }
 
+/** @type {WeakMap<object, object>} Items that an older, equal one stands in for: compared once. */
+const equals = new WeakMap();
+
 /** @type {(last: any[], next: any[]) => any[]} */
 function shareItems(last, next) {
   const nameOf = (/** @type {any} */ item) => item?.key ?? item?.id;
@@ -120,7 +123,10 @@ function shareItems(last, next) {
       named ??= new Map(last.map((each) => [nameOf(each), each]));
       old = named.get(nameOf(item));
     }
-    return share(old, item) === old ? old : item;
+    if (old === item || (old && equals.get(item) === old)) return old;
+    if (share(old, item) !== old) return item;
+    equals.set(item, old);
+    return old;
   });
   return items.length === last.length && items.every((item, at) => item === last[at])
     ? last
