@@ -23,6 +23,9 @@ export class LimitExceeded extends InvalidInput {
 export class WrongEmbedder extends InvalidInput {
   static code = "wrong_embedder";
 }
+export class NoEmbedder extends InvalidInput {
+  static code = "no_embedder";
+}
 export class UsageError extends CruxError {
   static code = "usage_error";
 }
@@ -70,8 +73,8 @@ export class Incompatible extends StorageError {
 }
 
 const KINDS = [
-  ...[InvalidInput, LimitExceeded, WrongEmbedder, UsageError, Closed, NotFound, Conflict],
-  ...[PermissionDenied, Unauthenticated, Unavailable, EmbedderFailed, ModelFailed],
+  ...[InvalidInput, LimitExceeded, WrongEmbedder, NoEmbedder, UsageError, Closed, NotFound],
+  ...[Conflict, PermissionDenied, Unauthenticated, Unavailable, EmbedderFailed, ModelFailed],
   ...[OutcomeUnknown, FunctionFailed, ProtocolError, StorageError, Corrupt, Incompatible],
 ];
 
