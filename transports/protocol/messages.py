@@ -39,6 +39,8 @@ class Call(Ask):
     tx: int | None = None
     once: tuple[str, int] | None = None  # slot and serial
     resent: bool = False
+    ordered: bool = False  # if it writes, it waits for the ordered calls before it
+    optimistic: bool = False  # the client shows its effect already, and must know when to stop
 
 
 class Begin(Ask):
@@ -60,6 +62,12 @@ class Commit(Ask):
 
 class Sync(Ask):
     """Answered once the connection's subscriptions are current."""
+
+
+class Renew(Ask):
+    """Go on with a new token of the same rights. The result is the seconds that it has left."""
+
+    key: str
 
 
 class End(Message):
@@ -101,6 +109,8 @@ class Welcome(Message):
     resend_window: float
     writable: bool
     principal: dict[str, Any] | None = None  # a space key's
+    identity: str = ""  # a write that is sent again applies once only under the same one
+    expires_in: float | None = None  # a token's seconds
 
 
 class Result(Message):
@@ -128,14 +138,20 @@ class Update(Message):
     more: bool = False  # the next update frame is part of the same one
 
 
+class Applied(Message):
+    """The updates before this lack an optimistic call's write, and those after it have it."""
+
+    id: int
+
+
 class Ping(Message):
     pass
 
 
 FromClient: TypeAlias = (
-    Hello | Call | Begin | Rollback | Commit | Sync | End | Subscribe | Unsubscribe | Pong
+    Hello | Call | Begin | Rollback | Commit | Sync | Renew | End | Subscribe | Unsubscribe | Pong
 )
-FromServer: TypeAlias = Welcome | Result | Error | Update | Ping
+FromServer: TypeAlias = Welcome | Result | Error | Update | Applied | Ping
 
 CLIENT_FRAMES: msgspec.json.Decoder[FromClient] = msgspec.json.Decoder(FromClient)
 SERVER_FRAMES: msgspec.json.Decoder[FromServer] = msgspec.json.Decoder(FromServer)
