@@ -4,9 +4,12 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+from time import perf_counter
 from typing import Any
 
+import msgspec
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
@@ -20,14 +23,17 @@ from crux.engine.local import LocalStore
 from crux.errors import CruxError, InvalidInput, NotFound, Unavailable
 from crux.store import CruxStore, session_of
 from crux.transports.app import App
+from crux.transports.devtools import bridge, routes
+from crux.transports.devtools.sessions import Sessions
 from crux.transports.keys import Keyring
 from crux.transports.protocol.messages import encode
-from crux.transports.server import http, openapi, spaces
+from crux.transports.server import http, openapi, prometheus, spaces
 from crux.transports.server.blobs import BlobRoutes
 from crux.transports.server.broadcaster import Broadcaster
 from crux.transports.server.connection import Connection, Shared
 from crux.transports.server.functions import Functions
 from crux.transports.server.listening import Listening
+from crux.transports.server.metrics import Metrics
 from crux.transports.server.origins import Origins
 from crux.transports.server.outlet import outlet_of
 
@@ -37,7 +43,8 @@ class Server:
 
     `admin_key` defaults to the CRUX_ADMIN_KEY variable; other keys come from `crux.Keys(store)`.
     `hosts` are the names it may be reached by, besides loopback, and `origins` are the web pages
-    that may call it, besides its own. `model` is the one that spaces use for space keys.
+    that may call it, besides its own. `model` is the one that spaces use for space keys. Without
+    `upkeep` it sends no webhooks, and resumes no erasures.
     """
 
     def __init__(
@@ -49,14 +56,21 @@ class Server:
         hosts: Iterable[str] = (),
         origins: Iterable[str] = (),
         model: Model | None = None,
+        upkeep: bool = True,
     ) -> None:
         if not isinstance(local := session_of(store), LocalStore):
             raise InvalidInput("a server needs a store of its own, not another server's")
         self._store = local
-        self._keyring = Keyring(local, admin_key or os.environ.get("CRUX_ADMIN_KEY") or None)
-        self._functions = Functions(local, app, model)
+        admin_key = admin_key or os.environ.get("CRUX_ADMIN_KEY") or None
+        self._keyring = Keyring(local, admin_key)
+        self.sessions = Sessions(local, admin_key)
+        self._functions = Functions(local, app, model, self._keyring)
         self._origins = Origins(hosts, origins)
-        self._shared: Shared | None = None
+        self._upkeep = upkeep
+        self._metrics = Metrics(local)
+        # The console has rounds of its own, so that its reads neither delay clients nor count.
+        self._of_console = Metrics(local)
+        self._functions.devtools = bridge.commands(self._functions, self._metrics, self.sessions)
         self._stopping = False
         blobs = BlobRoutes(self._functions, self._keyring)
         self._routes: ASGIApp = Router(
@@ -64,7 +78,11 @@ class Server:
                 Route("/call/{function}", self._call, methods=["POST"]),
                 Route("/blobs", blobs.put, methods=["POST"]),
                 Route("/blobs/{id}", blobs.get),
-                WebSocketRoute("/ws", _Endpoint(self._socket)),
+                WebSocketRoute("/ws", _Endpoint(partial(self._socket, console=False))),
+                WebSocketRoute("/console/ws", _Endpoint(partial(self._socket, console=True))),
+                *routes.routes(self._functions, self.sessions),
+                Route("/devtools", self._manifest),
+                Route("/metrics", self._prometheus),
                 Route("/health", self._health),
                 Route("/openapi.json", self._openapi),
             ],
@@ -109,8 +127,7 @@ class Server:
     async def drain(self) -> None:
         """Answer the calls under way, and send the clients off to reconnect."""
         self._stopping = True
-        if self._shared:
-            await asyncio.gather(*(c.drain() for c in list(self._shared.connections)))
+        await asyncio.gather(*(c.drain() for shared in self._running for c in shared.connections))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A load balancer checks health by address, and learns nothing by it.
@@ -123,6 +140,10 @@ class Server:
                 return await http.refusal(error)(scope, receive, send)
         return await self._routes(scope, receive, send)
 
+    @property
+    def _running(self) -> list[Shared]:
+        return [each.shared for each in (self._metrics, self._of_console) if each.shared]
+
     @staticmethod
     def _is_health_check(scope: Scope) -> bool:
         return scope.get("method") in ("GET", "HEAD") and scope["path"].endswith("/health")
@@ -131,22 +152,45 @@ class Server:
     async def _lifespan(self, _: object) -> AsyncIterator[None]:
         self._stopping = False
         try:
-            async with spaces.upkeep(CruxStore(self._store)):
+            async with spaces.upkeep(CruxStore(self._store)) if self._upkeep else nullcontext():
                 yield
         finally:
             await self.drain()
-            if shared := self._shared:
-                self._shared = None
+            for shared in self._running:
+                shared.broadcaster.metrics.shared = None
                 await shared.broadcaster.close()
             self._functions.rest()
 
-    async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._shared is None:
-            self._shared = Shared(self._functions, self._keyring, Broadcaster(self._functions))
-        await Connection(self._shared, receive, send, outlet_of(scope)).serve()
+    async def _socket(self, scope: Scope, receive: Receive, send: Send, console: bool) -> None:
+        metrics = self._of_console if console else self._metrics
+        if metrics.shared is None:
+            broadcaster = Broadcaster(self._functions, metrics, gentle=console)
+            keyring = self.sessions if console else self._keyring
+            metrics.shared = Shared(self._functions, keyring, broadcaster)
+        connection = Connection(metrics.shared, receive, send, outlet_of(scope))
+        with metrics.listed(connection, scope.get("client")):
+            await connection.serve()
 
     async def _call(self, request: Request) -> Response:
-        return await http.call(request, self._functions, self._keyring)
+        started, name = perf_counter(), request.path_params["function"]
+        response = await http.call(request, self._functions, self._keyring)
+        if response.status_code == 200:
+            self._metrics.called(name, started)
+        else:
+            self._metrics.failed(name, started, msgspec.json.decode(response.body)["error"]["code"])
+        return response
+
+    async def _manifest(self, request: Request) -> Response:
+        request.path_params["function"] = "devtools.manifest"
+        return await self._call(request)
+
+    async def _prometheus(self, request: Request) -> Response:
+        try:
+            figures = self._metrics.read(http.identify(request, self._keyring))
+        except CruxError as error:
+            return http.refusal(error)
+        headers = {"cache-control": "no-store"}
+        return Response(prometheus.exposition(figures), 200, headers, prometheus.MEDIA_TYPE)
 
     async def _health(self, _: Request) -> Response:
         try:
@@ -184,7 +228,8 @@ class _Endpoint:
 
 async def _nowhere(scope: Scope, receive: Receive, send: Send) -> None:
     error = NotFound(
-        "nothing is here; a Crux server has /ws, /call/<name>, /blobs, /health and /openapi.json"
+        "nothing is here; a Crux server has /console, /ws, /call/<name>, /blobs, /devtools, "
+        "/metrics, /health and /openapi.json"
     )
     await http.refusal(error)(scope, receive, send)
 

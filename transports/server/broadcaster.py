@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import partial
+from time import perf_counter
 
 from crux.backends import Reader
 from crux.engine import log
@@ -14,18 +15,21 @@ from crux.engine.triggers import Trigger
 from crux.errors import Closed, CruxError, Unavailable
 from crux.transports.protocol.subscriptions import State
 from crux.transports.server.functions import Bound, Functions, fault
+from crux.transports.server.metrics import Metrics
 
 # Told of a query's new state. What it returns is called once, after all of the round's news.
 Listener = Callable[["Query"], Callable[[], None] | None]
 
 _IN_PLACE = 32  # this many point reads take less time than the hop to a thread and back
 _RETRY_SECONDS = 2.0
+_REST = 4  # times a round's own duration
+_SHORTEST_REST, _LONGEST_REST = 0.02, 5.0
 
 
 class Query:
     """One evaluation, shared by all who subscribe to the same thing."""
 
-    __slots__ = ("bound", "identity", "joining", "listeners", "name", "state", "trigger")
+    __slots__ = "bound", "cost", "identity", "joining", "listeners", "name", "state", "trigger"
 
     def __init__(self, name: str, bound: Bound, identity: Hashable) -> None:
         self.name = name
@@ -35,6 +39,7 @@ class Query:
         self.joining: set[Listener] = set()  # not told of a round that began before they came
         self.state: State | None = None
         self.trigger: Trigger | None = None
+        self.cost = 0, 0.0  # how often it has run, and for how many seconds in all
 
     @property
     def wanted(self) -> bool:
@@ -42,10 +47,16 @@ class Query:
 
 
 class Broadcaster:
-    """Its methods are for the event loop."""
+    """Its methods are for the event loop.
 
-    def __init__(self, functions: Functions) -> None:
+    A `gentle` one rests after each round, so that however fast the store is written, it leaves
+    most of the time to the writers. It serves people, who would not see the difference.
+    """
+
+    def __init__(self, functions: Functions, metrics: Metrics, *, gentle: bool = False) -> None:
         self.position = ""
+        self.metrics = metrics
+        self._gentle = gentle
         self._functions = functions
         self._store = functions.store
         self._loop = asyncio.get_running_loop()
@@ -56,6 +67,7 @@ class Broadcaster:
         self._joining: list[tuple[Query, Listener]] = []
         self._waiting: list[asyncio.Event] = []
         self._due = asyncio.Event()
+        self._asked = asyncio.Event()  # someone waits for the round, so it ends a rest
         self._closed = False
         self._task = asyncio.create_task(self._run())
 
@@ -67,7 +79,7 @@ class Broadcaster:
             self._mark(query)
         query.joining.add(listener)
         self._joining.append((query, listener))
-        self._due.set()
+        self._ask()
         return query
 
     def unsubscribe(self, query: Query, listener: Listener) -> None:
@@ -87,13 +99,21 @@ class Broadcaster:
     async def current(self) -> None:
         """Return once listeners have heard of every commit so far."""
         self._waiting.append(done := asyncio.Event())
-        self._due.set()
+        self._ask()
         await done.wait()
 
     async def close(self) -> None:
         self._closed = True
-        self._due.set()
+        self._ask()
         await self._task
+
+    def queries(self) -> list[Query]:
+        """Those of clients, without the watches on their keys. It is safe on any thread."""
+        return [query for query in self._queries.copy().values() if query.name != "key"]
+
+    def _ask(self) -> None:
+        self._asked.set()
+        self._due.set()
 
     def _mark(self, query: Query) -> None:
         with self._lock:
@@ -106,6 +126,8 @@ class Broadcaster:
     async def _run(self) -> None:
         while await self._due.wait() and not self._closed:
             self._due.clear()
+            self._asked.clear()
+            started = perf_counter()
             waiting, self._waiting = self._waiting, []
             joining, self._joining = self._joining, []
             try:
@@ -119,6 +141,11 @@ class Broadcaster:
             self._evaluating = set()
             for done in waiting:
                 done.set()
+            self.metrics.rounds.add(took := perf_counter() - started)
+            if self._gentle:
+                with suppress(TimeoutError):
+                    rest = min(max(_REST * took, _SHORTEST_REST), _LONGEST_REST)
+                    await asyncio.wait_for(self._asked.wait(), rest)
 
     async def _round(self) -> list[tuple[Query, State]]:
         """Evaluate what is out of date, and give the queries whose results have changed."""
@@ -146,7 +173,7 @@ class Broadcaster:
 
     def _evaluate(self, query: Query, reader: Reader, now: int) -> State | None:
         """The query's new state, if it has one."""
-        store, previous = self._store, query.state
+        store, previous, started = self._store, query.state, perf_counter()
         transaction = LocalTransaction(store, writable=False)
         transaction.start((reader, now))
         try:
@@ -156,6 +183,7 @@ class Broadcaster:
             if isinstance(error, Unavailable):  # it may pass with no change to what was read
                 transaction.seen.expire_at(now + int(_RETRY_SECONDS * 1000))
         transaction.close()
+        query.cost = query.cost[0] + 1, query.cost[1] + perf_counter() - started
         query.trigger = Trigger(transaction.seen, transaction.position, partial(self._mark, query))
         store.triggers.arm(query.trigger)
         if not query.wanted:  # the last one left meanwhile
@@ -168,6 +196,7 @@ class Broadcaster:
         for query, state in changed:
             query.state = state
         afterwards = [listener(query) for query, _ in changed for listener in query.listeners]
+        self.metrics.updates += len(afterwards)
         for query, listener in joining:
             if listener in query.joining:
                 query.listeners.add(listener)

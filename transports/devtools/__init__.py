@@ -1,0 +1,1 @@
+"""The devtools bridge: the `devtools.*` functions of a server, which the console is a view of."""
