@@ -58,7 +58,7 @@ def routes(functions: Functions, sessions: Sessions) -> list[Route]:
         except Unauthenticated as error:
             raise refused or error from None
         if proof != claim.proof:
-            response.delete_cookie(_cookie(claim.proof), path=None)
+            _forget(response, claim.proof)
             response.set_cookie(
                 *(_cookie(proof), cookie, limits.SESSION_SECONDS),
                 path=None,  # so the browser takes the console's, which a proxy may have moved
@@ -71,7 +71,7 @@ def routes(functions: Functions, sessions: Sessions) -> list[Route]:
     def sign_out(request: Request, claim: _Claim) -> Response:
         sessions.close(request.cookies.get(_cookie(claim.proof), ""), claim.proof)
         response = http.json(b"null")
-        response.delete_cookie(_cookie(claim.proof), path=None)
+        _forget(response, claim.proof)
         return response
 
     def posted(path: str, answer: Callable[[Request, _Claim], Response]) -> Route:
@@ -128,3 +128,7 @@ async def _claim(request: Request) -> _Claim:
 def _cookie(proof: str) -> str:
     """A name for each session, since the consoles on all of a host's ports share their cookies."""
     return f"crux-{sha256(proof.encode()).hexdigest()[:8]}"
+
+
+def _forget(response: Response, proof: str) -> None:
+    response.set_cookie(_cookie(proof), max_age=0, path=None)

@@ -3,8 +3,8 @@
 | secret | is kept in | lasts | buys |
 |---|---|---|---|
 | a ticket | the fragment of a link | one use | a session |
-| a session | two halves: a cookie that scripts cannot read, and the page's storage | hours | passes |
-| a pass | the page's memory | minutes | an admin's rights, at the console's own socket |
+| a session | two an HttpOnly cookie and the page's storage, half in each | hours | passes |
+| a pass | the page's memory | minutes | an admin's rights at the console's socket |
 
 A session has two halves because a browser sends a cookie to every port of its host.
 """

@@ -36,7 +36,10 @@ class Histogram(Struct):
 
 
 class Figures(Struct, frozen=True):
-    """Totals since `started`, but for the store's `changes`; and gauges as they are `at`."""
+    """Totals since `started`, but for the store's `changes`; and gauges as they are `at`.
+
+    `clock` is the store's time, by which documents expire, in epoch milliseconds.
+    """
 
     at: float
     started: float
@@ -46,6 +49,7 @@ class Figures(Struct, frozen=True):
     rounds: Histogram
     updates: int
     changes: int
+    clock: int
     connections: int
     subscriptions: int
     queries: int
@@ -115,7 +119,8 @@ class Metrics:
         return Figures(
             *(time.time(), self._started, BOUNDS, calls, dict(self._errors), _copy(self.rounds)),
             self.updates,
-            changes=self._store.backend.head().position,
+            changes=(head := self._store.backend.head()).position,
+            clock=self._store.clock.now(head.time),
             connections=len(self._clients),
             subscriptions=sum(len(query.listeners) for query in queries),
             queries=len(queries),

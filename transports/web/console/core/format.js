@@ -41,8 +41,17 @@ export function duration(ms, units = 2) {
   return texts.slice(first, first + units).join(" ");
 }
 
+let skew = 0;
+
+/** Go by the store's clock if this machine's is off by more than a slow answer explains. @param {number} ms */
+export function setClock(ms) {
+  skew = Math.abs(ms - Date.now()) > 3000 ? ms - Date.now() : 0;
+}
+
+export const now = () => Date.now() + skew;
+
 /** @param {Moment} moment */
-export const since = (moment) => Date.now() - +new Date(moment);
+export const since = (moment) => now() - +new Date(moment);
 
 /** @param {Moment} moment */
 export const ago = (moment) => (since(moment) < 3000 ? "now" : `${duration(since(moment), 1)} ago`);

@@ -3,7 +3,7 @@
 import { placeIcon, placeOf } from "../blocks/kinds.js";
 import { repeat } from "../core/data.js";
 import { div, h, span } from "../core/dom.js";
-import { clock, pathName } from "../core/format.js";
+import { clock, now, pathName } from "../core/format.js";
 import { href, param } from "../core/route.js";
 import { hold, local, redraw } from "../core/screen.js";
 import { client } from "../core/session.js";
@@ -37,7 +37,7 @@ export function feed(namespace) {
       const news = await client.call("devtools.changes", { namespace, since }).catch(() => null);
       if (!news) return;
       // The log keeps no times. A change that is seen as it happens takes that of the next one.
-      let next = Date.now();
+      let next = now();
       /** @type {Entry[]} */
       const fresh = news.entries.map((/** @type {Entry} */ entry) => ({
         ...entry,

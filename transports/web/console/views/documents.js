@@ -73,7 +73,6 @@ export function documents(namespace, deepAtFirst) {
       namespace.every((each) => typeof each === "string")
         ? `store${handle}.set("a", {"text": "hi"})`
         : "",
-      ,
     );
   }
 

@@ -1,5 +1,6 @@
 /** Reads the server's counters each second, and keeps their history for as long as the page is open. */
 
+import { setClock } from "../core/format.js";
 import { client, status } from "../core/session.js";
 
 /**
@@ -14,6 +15,7 @@ import { client, status } from "../core/session.js";
  * @property {Histogram} rounds
  * @property {number} updates
  * @property {number} changes
+ * @property {number} clock
  * @property {number} connections
  * @property {number} subscriptions
  * @property {number} queries
@@ -40,6 +42,7 @@ export function sample() {
       steps.push(...Array(skipped + 1).fill(joins ? [latest, figures] : null));
       steps.splice(0, steps.length - SECONDS);
       [latest, missed] = [figures, false];
+      if (performance.now() / 1000 < second + 2) setClock(figures.clock);
     },
     () => (missed = true),
   );
