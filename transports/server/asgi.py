@@ -26,6 +26,7 @@ from crux.transports.app import App
 from crux.transports.devtools import bridge, routes
 from crux.transports.devtools.sessions import Sessions
 from crux.transports.keys import Keyring
+from crux.transports.mcp import endpoint as mcp
 from crux.transports.protocol.messages import encode
 from crux.transports.server import http, openapi, prometheus, spaces
 from crux.transports.server.blobs import BlobRoutes
@@ -72,6 +73,7 @@ class Server:
         self._of_console = Metrics(local)
         self._functions.devtools = bridge.commands(self._functions, self._metrics, self.sessions)
         self._stopping = False
+        self._mcp = mcp.Endpoint(local, self._keyring)
         blobs = BlobRoutes(self._functions, self._keyring)
         self._routes: ASGIApp = Router(
             [
@@ -83,6 +85,7 @@ class Server:
                 *routes.routes(self._functions, self.sessions),
                 Route("/devtools", self._manifest),
                 Route("/metrics", self._prometheus),
+                Route("/mcp", self._mcp),
                 Route("/health", self._health),
                 Route("/openapi.json", self._openapi),
             ],
@@ -91,13 +94,13 @@ class Server:
             lifespan=self._lifespan,
         )
         if allowed := self._origins.allowed:
-            headers = ["authorization", "content-type", "idempotency-key", "range"]
+            headers = ["authorization", "content-type", "idempotency-key", "range", *mcp.HEADERS]
             self._routes = CORSMiddleware(
                 self._routes,
                 allowed,
-                ["GET", "HEAD", "POST"],
+                ["GET", "HEAD", "POST", "DELETE"],
                 headers,
-                expose_headers=["content-range", "etag"],
+                expose_headers=["content-range", "etag", "mcp-session-id"],
             )
         logging.getLogger("uvicorn.error").addFilter(_holds_no_key)
 
@@ -128,6 +131,7 @@ class Server:
         """Answer the calls under way, and send the clients off to reconnect."""
         self._stopping = True
         await asyncio.gather(*(c.drain() for shared in self._running for c in shared.connections))
+        await self._mcp.drain()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A load balancer checks health by address, and learns nothing by it.
@@ -228,7 +232,7 @@ class _Endpoint:
 
 async def _nowhere(scope: Scope, receive: Receive, send: Send) -> None:
     error = NotFound(
-        "nothing is here; a Crux server has /console, /ws, /call/<name>, /blobs, /devtools, "
+        "nothing is here; a Crux server has /console, /ws, /call/<name>, /blobs, /mcp, /devtools, "
         "/metrics, /health and /openapi.json"
     )
     await http.refusal(error)(scope, receive, send)
