@@ -25,7 +25,7 @@ def main():
     ):
         showcase.fill(store)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        size = {"width": 1240, "height": 720}
+        size = {"width": 1240, "height": 660}
         page = browser.new_page(viewport=size, device_scale_factor=2, color_scheme="dark")
         page.goto(console.link())
         page.wait_for_selector(".status.connected")

@@ -161,6 +161,7 @@ def team(place):
         ("Fetch the payments log", "analyst", {"rows": 5210}),
         ("Group refunds by method", "analyst", {"methods": 3}),
         ("Find last year's figures", "reader", {"year": 2026}),
+        ("Outline the report", "writer", {"parts": 3}),
     ]:
         tasks.complete(tasks.claim(worker, id=tasks.add(title).id).ticket, outcome)
     claim = tasks.claim("reader", id=tasks.add("Ask the bank's API for its delays").id)
@@ -176,6 +177,9 @@ def team(place):
     tasks.add("Review the report", depends_on=running[1:], assignee="critic")
     tasks.add("Reply to the waiting customers", priority=2)
     tasks.add("Update the refund policy", depends_on=running[:1])
+    tasks.add("Tell the payments team", assignee="planner")
+    tasks.add("Chart the delays by week", depends_on=running[:1], assignee="analyst")
+    tasks.skip(tasks.add("Survey the customers").id, "the tickets say enough")
 
 
 def spaces(store):

@@ -136,7 +136,9 @@ def test_filters_as_people_type_them(text, meant):
     assert written.filter_in(text) == meant
 
 
-@pytest.mark.parametrize("text", ["open", "a =", "a = b c", "a = 1 or b = 2", "a = 1 and", "a => 1"])
+@pytest.mark.parametrize(
+    "text", ["open", "a =", "a = b c", "a = 1 or b = 2", "a = 1 and", "a => 1"]
+)
 def test_a_filter_that_is_unclear_is_refused(text):
     with pytest.raises(crux.InvalidInput, match="cannot read"):
         written.filter_in(text)
@@ -170,7 +172,9 @@ def test_a_preview_is_the_context_that_an_agent_gets(site):
     showcase.memory(kim := site.store.namespace("kim"))
     memory = Memory(crux.blocks.Episodes(kim), Facts(kim), crux.blocks.WorkingState(kim))
     made = memory.context("refund", max_tokens=150)
-    shown = site.client().call("devtools.context", namespace=["kim"], query="refund", max_tokens=150)
+    shown = site.client().call(
+        "devtools.context", namespace=["kim"], query="refund", max_tokens=150
+    )
     assert (shown["text"], shown["tokens"]) == (made.text, made.tokens)
     assert sum(len(s["omitted"]) for s in shown["sections"]) == sum(map(len, made.omitted.values()))
 

@@ -84,7 +84,9 @@ def test_bad_requests_are_refused_and_only_the_consoles_files_are_served(site):
 def test_one_line_serves_a_store_in_memory_beside_another(capsys):
     with crux.open(":memory:") as store, crux.console(store) as one, crux.console(store) as two:
         assert one.port != two.port and "ticket" not in repr(one)
-        assert httpx.get(f"http://127.0.0.1:{one.port}/devtools", trust_env=False).status_code == 401
+        assert (
+            httpx.get(f"http://127.0.0.1:{one.port}/devtools", trust_env=False).status_code == 401
+        )
         with pytest.raises(crux.Unavailable, match="cannot listen"):
             crux.console(store, port=one.port)
     said = capsys.readouterr().err

@@ -88,7 +88,9 @@ def test_search_context_and_the_timeline_are_live(screen, site):
     expect(screen.main).to_contain_text("Nothing found")
     site.store.namespace("help").set("a", {"n": 1}, text="A refund for an invoice")
     score = site.store.search("refund invoice", deep=True)[0].score
-    expect(screen.main.locator(".score")).to_contain_text(re.compile(f"{score:.3f}.*invoic.*refund"))
+    expect(screen.main.locator(".score")).to_contain_text(
+        re.compile(f"{score:.3f}.*invoic.*refund")
+    )
 
     screen.show("data", "kim", tab="context", budget=50)
     for text in "Is on the Pro plan, and has been " * 3, "Lives in Oslo":

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 import crux
@@ -41,22 +41,48 @@ def demo() -> None:
     """Watch four agents share a blackboard, tasks and files, live. It needs no model."""
     import tempfile
 
+    print(f"{len(AGENTS)} agents, each a process, share one store to research some made-up notes.")
+    print("They use no model. One reader will crash, and the other will take over.\n", flush=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="crux-demo-") as folder,
+        crux.open(database := os.path.join(folder, "demo.db")) as store,
+    ):
+        _research(store, database)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            _offer_console(store, database)
+    print("Try it yourself: crux set app.db hello '{\"n\": 1}' && crux dev app.db")
+
+
+def _research(store: crux.CruxStore, database: str) -> None:
     from crux.transports.cli import demo_view, demo_worker
     from crux.transports.cli.demo_worker import REPORT, Team
 
-    print(f"{len(AGENTS)} agents, each a process, share one store to research some made-up notes.")
-    print("They use no model. One reader will crash, and the other will take over.\n", flush=True)
+    store.clear()
+    store.mutate(lambda tx: _plan(Team(tx, "planner")))
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="crux-demo-"))
-        store = stack.enter_context(crux.open(database := os.path.join(folder, "demo.db")))
-        store.mutate(lambda tx: _plan(Team(tx, "planner")))
         for agent, job in AGENTS.items():
             command = sys.executable, "-P", "-m", demo_worker.__name__, database, agent, job
             process = stack.enter_context(subprocess.Popen(command))
             stack.callback(process.kill)
         demo_view.follow(store)
-        print(f"\n{Team(store, 'viewer').files.read_text(REPORT)}")
-    print("Try it yourself: crux set app.db hello '{\"n\": 1}'")
+    print(f"\n{Team(store, 'viewer').files.read_text(REPORT)}")
+
+
+def _offer_console(store: crux.CruxStore, database: str) -> None:
+    from urllib.parse import urlencode
+
+    import msgspec
+
+    from crux.transports.cli.demo_worker import Team
+    from crux.transports.devtools.console import announce
+
+    board = urlencode({"ns": msgspec.json.encode(Team(store, "viewer").tasks.store.path)})
+    with crux.console(store, quiet=True) as console, suppress(KeyboardInterrupt, EOFError):
+        while True:
+            announce(f"{console.link()}/data?{board}", sys.stdout)
+            input("Then press Enter to watch the team work again, or Ctrl-C to finish. ")
+            _research(store, database)
+    print()
 
 
 def _plan(team: "Team") -> None:

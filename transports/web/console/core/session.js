@@ -46,9 +46,10 @@ export async function fetchBlob(namespace, id) {
   return (await checked(fetch(`blobs/${encodeURIComponent(id)}?${query}`, { headers }))).blob();
 }
 
+/** A page's address may follow it. */
 function takeTicket() {
-  const [, ticket = ""] = /^#ticket=(.*)/.exec(location.hash) ?? [];
-  if (ticket) history.replaceState(null, "", `${location.pathname}#/`);
+  const [, ticket = "", page] = /^#ticket=([^/]*)(.*)/.exec(location.hash) ?? [];
+  if (ticket) history.replaceState(null, "", `${location.pathname}#${page || "/"}`);
   return ticket;
 }
 

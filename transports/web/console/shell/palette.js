@@ -16,6 +16,7 @@ export const showPalette = () => show("Go to", palette, "palette");
 
 function palette() {
   const [{ match, at }, set] = local("palette", { match: "", at: 0 });
+  const [entered, enter] = local(`entered ${match}`, false);
   const found = paced("devtools.places", { match, limit: 30 }, "places");
   const pages = PAGES.filter(({ title }) => title.toLowerCase().includes(match.toLowerCase()));
   const choices = [
@@ -27,12 +28,13 @@ function palette() {
     })),
   ];
   const choose = (/** @type {string} */ address) => (dismiss(), go(address));
-  const loading = found.stale && at >= pages.length; // so the choice is not yet the one meant
+  // Enter may come before the answer to what was typed, and then it waits for that.
+  if (entered && choices[at] && (!found.stale || at < pages.length)) queueMicrotask(() => choose(choices[at].to));
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {
     const move = { ArrowDown: 1, ArrowUp: choices.length - 1 }[event.key];
-    if (event.key === "Enter" && choices[at] && !loading) choose(choices[at].to);
+    if (event.key === "Enter") enter(true);
     else if (move) {
       set({ match, at: (at + move) % choices.length });
       document

@@ -44,7 +44,7 @@ export function tree() {
   }
 
   const items = below([]);
-  if (!items.length) return div("tree none", answer && "They appear here as they are written to.");
+  if (!items.length) return div("tree none", answer && "None yet.");
   (items.find((each) => each.props["aria-selected"]) ?? items[0]).props.tabindex = 0;
   return h("div", { class: "tree", role: "tree", "aria-label": "Namespaces" }, items);
 }

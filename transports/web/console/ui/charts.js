@@ -13,6 +13,7 @@ import { local } from "../core/screen.js";
  * @property {(value: number) => string} format
  * @property {string[]} ticks Along the bottom.
  * @property {number} [top]
+ * @property {number} [idle] The top while there is nothing above zero.
  * @property {number} [rule] A level to mark.
  * @property {boolean} [plain] Without a legend, or shading.
  */
@@ -25,7 +26,7 @@ export const NEUTRAL = -1;
 export const hueAt = (at) => HUES[at % HUES.length];
 
 /** @type {(chart: Chart) => Tag} */
-export function lineChart({ label, series, format, ticks, top = ceiling(series), rule, plain }) {
+export function lineChart({ label, series, format, ticks, idle = 2, top = ceiling(series, idle), rule, plain }) {
   const [pointed, point] = local(`chart ${label}`, /** @type {number | null} */ (null));
   const steps = (series[0]?.points.length ?? 2) - 1;
   const y = (/** @type {number} */ value) => +(100 - (value / top) * 100).toFixed(2);
@@ -87,9 +88,9 @@ export function swatch(hue, ...children) {
 /** @param {number} hue */
 const tint = (hue) => (hue === NEUTRAL ? { "--colour": "var(--edge)" } : { "--hue": hue });
 
-/** The next round number above every point. @param {Series[]} series */
-function ceiling(series) {
-  const most = Math.max(...series.flatMap(({ points }) => points.map(Number)), 0) || 2;
+/** The next round number above every point. @type {(series: Series[], idle: number) => number} */
+function ceiling(series, idle) {
+  const most = Math.max(...series.flatMap(({ points }) => points.map(Number)), 0) || idle;
   const unit = 10 ** Math.floor(Math.log10(most));
   return unit * ([2, 4, 6, 8].find((times) => unit * times >= most) ?? 10);
 }

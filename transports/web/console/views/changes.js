@@ -9,7 +9,7 @@ import { hold, local, redraw } from "../core/screen.js";
 import { client } from "../core/session.js";
 import { button, queryBox, segmented } from "../ui/controls.js";
 import { coloured } from "../ui/json.js";
-import { empty, loaded, page, stateBadge, toolbar } from "../ui/layout.js";
+import { badge, empty, loaded, page, stateBadge, toolbar } from "../ui/layout.js";
 import { list } from "../ui/table.js";
 import { editor, openDocument } from "./editor.js";
 
@@ -20,6 +20,7 @@ import { editor, openDocument } from "./editor.js";
  * @property {{position: string, kind: string, key: string | null, namespace: Path}} change
  * @property {number | null} at
  * @property {string | null} value
+ * @property {number} [times] How many like changes in a row it stands for.
  * @property {boolean} [gap] Earlier changes came too fast to be shown.
  */
 
@@ -67,7 +68,7 @@ export function timeline(namespace) {
 
   /** @param {Entry[]} entries */
   function draw(entries) {
-    const shown = (frozen ?? entries).filter(wanted);
+    const shown = folded((frozen ?? entries).filter(wanted));
     if (shown.length) return div("scroll", changeList(namespace, shown, true));
     const about = "Writes, deletions and expiries appear here as they happen, from any process.";
     return empty("clock", entries.length ? "No recent change matches" : "No changes yet", about);
@@ -93,6 +94,19 @@ export function timeline(namespace) {
   ];
 }
 
+/** A run of like changes to one document as its last, so that a counter hides nothing. @param {Entry[]} entries */
+export function folded(entries) {
+  const what = (/** @type {Entry} */ { change }) => JSON.stringify([change.kind, change.namespace, change.key]);
+  /** @type {Entry[]} */
+  const runs = [];
+  for (const entry of entries) {
+    const last = runs.at(-1);
+    if (!last || last.gap || what(last) !== what(entry)) runs.push({ ...entry });
+    else Object.assign(last, { times: (last.times ?? 1) + 1, gap: entry.gap });
+  }
+  return runs;
+}
+
 /** @type {(namespace: Path, entries: Entry[], opens: boolean) => import("../core/dom.js").Tag} */
 export function changeList(namespace, entries, opens) {
   const home = (/** @type {Entry} */ entry) => [...namespace, ...entry.change.namespace];
@@ -100,7 +114,7 @@ export function changeList(namespace, entries, opens) {
     entry.change.key && openDocument(home(entry), entry.change.key);
   const rows = { key: (/** @type {Entry} */ entry) => entry.change.position, version: () => 1 };
   return list("timeline", entries, { ...rows, open: opens ? open : undefined }, (entry) => {
-    const { change, at, value, gap } = entry;
+    const { change, at, value, gap, times } = entry;
     const ns = placeOf(home(entry));
     const place = { class: "place", href: href("data", { ns }), tabindex: -1 };
     return [
@@ -117,7 +131,8 @@ export function changeList(namespace, entries, opens) {
               value ? coloured(value) : change.kind === "set" && "(changed since)",
             ),
           ],
-      gap && div("gap", "More changes came than can be shown"),
+      times && badge(`${times} times`),
+ gap && div("gap", "More changes came than can be shown"),
     ];
   });
 }

@@ -59,9 +59,15 @@ export function documents(namespace, deepAtFirst) {
     const [branch] = paced("devtools.tree", { namespace }).data ?? [];
     if (!branch) return null;
     if (branch.nodes.length) {
-      const tiles = branch.nodes.map((/** @type {import("../shell/tree.js").Node} */ node) => placeTile([...namespace, node.segment], summary(node)));
+      const tiles = branch.nodes.map((/** @type {import("../shell/tree.js").Node} */ node) =>
+        placeTile([...namespace, node.segment], summary(node)),
+      );
       const note = span("muted", "It has no documents of its own. These are in it:");
-      return scroll(note, div("tiles", tiles), branch.more > 0 && span("muted", `And ${whole(branch.more)} more.`));
+      return scroll(
+        note,
+        div("tiles", tiles),
+        branch.more > 0 && span("muted", `And ${whole(branch.more)} more.`),
+      );
     }
     const handle = namespace.length
       ? `.namespace(${slot.slice(1, -1).replaceAll('","', '", "')})`
@@ -117,7 +123,9 @@ export function documents(namespace, deepAtFirst) {
 /** @param {import("../shell/tree.js").Node} node */
 function summary({ documents, children }) {
   if (documents === null) return "block";
-  return [documents && counted(documents, "document"), children && `${whole(children)} inside`].filter(Boolean).join(", ");
+  return [documents && counted(documents, "document"), children && `${whole(children)} inside`]
+    .filter(Boolean)
+    .join(", ");
 }
 
 /** @type {(rows: Row[]) => Column<Row>[]} */

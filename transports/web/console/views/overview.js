@@ -7,7 +7,7 @@ import { pathName, whole } from "../core/format.js";
 import { go, href } from "../core/route.js";
 import { button, link } from "../ui/controls.js";
 import { card, empty, loaded, page, scroll, stats } from "../ui/layout.js";
-import { changeList, feed } from "./changes.js";
+import { changeList, feed, folded } from "./changes.js";
 import { latest } from "./samples.js";
 import { changesChart } from "./server.js";
 
@@ -32,7 +32,7 @@ function draw({ documents, namespaces, blocks, examples }) {
     return empty("spark", "This store is empty", about, EXAMPLE, create);
   }
   const tiles = examples.map((ns) => placeTile(ns, pathName(ns.slice(0, -1))));
-  const recent = loaded(feed([]), (entries) => changeList([], entries.slice(0, 6), false));
+  const recent = loaded(feed([]), (entries) => changeList([], folded(entries).slice(0, 6), false));
   return scroll(
     stats(
       ["Documents", whole(documents)],

@@ -83,7 +83,7 @@ function latencies(label, read) {
     name: `p${rank}`,
     points: quantiles(read, rank / 100),
   }));
-  return lineChart({ label, series, format: latency, ticks });
+  return lineChart({ label, series, format: latency, ticks, idle: 0.002 });
 }
 
 /** @param {[string, Histogram][]} calls */
