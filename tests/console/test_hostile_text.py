@@ -80,7 +80,8 @@ def test_hostile_text_stays_text_in_every_view(screen, site):
     page.on("request", lambda request: request.url.endswith("/x") and alarms.append(request.url))
     body = screen.main.locator(".page > :not(header, .tabs)")
     for place, params in views(site):
-        screen.show("nowhere", "between")
+        screen.show("data", "between")
+        expect(body).to_contain_text("No documents here")
         screen.show(*place, **params)
         expect(body, f"{place} {params}").to_contain_text(SHOWN)
         expect(screen.main.locator(".loading")).to_have_count(0)

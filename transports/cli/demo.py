@@ -80,7 +80,8 @@ def _offer_console(store: crux.CruxStore, database: str) -> None:
     with crux.console(store, quiet=True) as console, suppress(KeyboardInterrupt, EOFError):
         while True:
             announce(f"{console.link()}/data?{board}", sys.stdout)
-            input("Then press Enter to watch the team work again, or Ctrl-C to finish. ")
+            print("Then press Enter to watch the team work again, or Ctrl-C to finish.")
+            input()
             _research(store, database)
     print()
 

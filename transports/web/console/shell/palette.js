@@ -29,7 +29,8 @@ function palette() {
   ];
   const choose = (/** @type {string} */ address) => (dismiss(), go(address));
   // Enter may come before the answer to what was typed, and then it waits for that.
-  if (entered && choices[at] && (!found.stale || at < pages.length)) queueMicrotask(() => choose(choices[at].to));
+  if (entered && choices[at] && (!found.stale || at < pages.length))
+    queueMicrotask(() => choose(choices[at].to));
 
   /** @param {KeyboardEvent} event */
   function onkeydown(event) {

@@ -26,7 +26,16 @@ export const NEUTRAL = -1;
 export const hueAt = (at) => HUES[at % HUES.length];
 
 /** @type {(chart: Chart) => Tag} */
-export function lineChart({ label, series, format, ticks, idle = 2, top = ceiling(series, idle), rule, plain }) {
+export function lineChart({
+  label,
+  series,
+  format,
+  ticks,
+  idle = 2,
+  top = ceiling(series, idle),
+  rule,
+  plain,
+}) {
   const [pointed, point] = local(`chart ${label}`, /** @type {number | null} */ (null));
   const steps = (series[0]?.points.length ?? 2) - 1;
   const y = (/** @type {number} */ value) => +(100 - (value / top) * 100).toFixed(2);

@@ -96,7 +96,8 @@ export function timeline(namespace) {
 
 /** A run of like changes to one document as its last, so that a counter hides nothing. @param {Entry[]} entries */
 export function folded(entries) {
-  const what = (/** @type {Entry} */ { change }) => JSON.stringify([change.kind, change.namespace, change.key]);
+  const what = (/** @type {Entry} */ { change }) =>
+    JSON.stringify([change.kind, change.namespace, change.key]);
   /** @type {Entry[]} */
   const runs = [];
   for (const entry of entries) {
@@ -132,7 +133,7 @@ export function changeList(namespace, entries, opens) {
             ),
           ],
       times && badge(`${times} times`),
- gap && div("gap", "More changes came than can be shown"),
+      gap && div("gap", "More changes came than can be shown"),
     ];
   });
 }
