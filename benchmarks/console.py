@@ -48,7 +48,9 @@ class Screen:
         else:
             server = servers.crux(run, path)
             self.client = run.enter(closing(crux.open(server.url("ws"), key=server.secret)))
-            self.link = f"{server.url('http')}/console/#ticket={self.client.call('devtools.ticket')}"
+            self.link = (
+                f"{server.url('http')}/console/#ticket={self.client.call('devtools.ticket')}"
+            )
         self.page = run.enter(browser.new_context()).new_page()
         self.page.goto(self.link)
         self.page.wait_for_selector(".status.connected")
@@ -172,7 +174,9 @@ def counting(run: Run) -> list[Line]:
     metrics = Metrics(session_of(run.enter(closing(crux.open(":memory:")))))  # type: ignore[arg-type]
 
     def counted() -> float:
-        return timeit(lambda: metrics.called("store.get", time.perf_counter()), number=10**5) / 10**5
+        return (
+            timeit(lambda: metrics.called("store.get", time.perf_counter()), number=10**5) / 10**5
+        )
 
     def called() -> float:
         return timeit(lambda: expect(client.get("a").key, "a"), number=2000) / 2000  # type: ignore[union-attr]

@@ -22,8 +22,8 @@ Listener = Callable[["Query"], Callable[[], None] | None]
 
 _IN_PLACE = 32  # this many point reads take less time than the hop to a thread and back
 _RETRY_SECONDS = 2.0
-_REST = 4  # times a round's own duration
-_SHORTEST_REST, _LONGEST_REST = 0.02, 5.0
+_REST, _LONGEST_REST = 8, 5.0  # times a round's own duration, and at most so many seconds
+_SHORT_PAUSE, _LONG_PAUSE = 0.015, 0.25  # the least rest, which grows while writes keep coming
 
 
 class Query:
@@ -57,6 +57,7 @@ class Broadcaster:
         self.position = ""
         self.metrics = metrics
         self._gentle = gentle
+        self._pause = _SHORT_PAUSE
         self._functions = functions
         self._store = functions.store
         self._loop = asyncio.get_running_loop()
@@ -143,9 +144,13 @@ class Broadcaster:
                 done.set()
             self.metrics.rounds.add(took := perf_counter() - started)
             if self._gentle:
-                with suppress(TimeoutError):
-                    rest = min(max(_REST * took, _SHORTEST_REST), _LONGEST_REST)
-                    await asyncio.wait_for(self._asked.wait(), rest)
+                await self._rest(took)
+
+    async def _rest(self, took: float) -> None:
+        with suppress(TimeoutError):
+            seconds = min(max(_REST * took, self._pause), _LONGEST_REST)
+            await asyncio.wait_for(self._asked.wait(), seconds)
+        self._pause = min(2 * self._pause, _LONG_PAUSE) if self._dirty else _SHORT_PAUSE
 
     async def _round(self) -> list[tuple[Query, State]]:
         """Evaluate what is out of date, and give the queries whose results have changed."""

@@ -14,6 +14,9 @@
 const SVG = "http://www.w3.org/2000/svg";
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
 
+/** @type {WeakMap<Element, Animation>} */
+const flashes = new WeakMap();
+
 export class Tag {
   /** @type {any} */
   element = null;
@@ -32,12 +35,20 @@ export class Tag {
 
 /** @type {(name: string, props: Props | null, ...children: Child[]) => Tag} */
 export function h(name, props, ...children) {
-  // An absent child keeps its place, so that its siblings keep their elements and their focus.
-  const tags = /** @type {unknown[]} */ (children).flat(Infinity).map((child) => {
-    if (child instanceof Tag) return child;
-    return new Tag("", { text: child == null || child === false ? "" : `${child}` }, []);
-  });
-  return new Tag(name, props ?? {}, tags);
+  return new Tag(name, props ?? {}, gather(children, []));
+}
+
+/**
+ * An absent child keeps its place, so that its siblings keep their elements and their focus.
+ * @type {(children: Child[], tags: Tag[]) => Tag[]}
+ */
+function gather(children, tags) {
+  for (const child of children) {
+    if (child instanceof Tag) tags.push(child);
+    else if (Array.isArray(child)) gather(child, tags);
+    else tags.push(new Tag("", { text: child == null || child === false ? "" : `${child}` }, []));
+  }
+  return tags;
 }
 
 /** @type {(className: string, ...children: Child[]) => Tag} */
@@ -56,6 +67,13 @@ export function patch(parent, before, after) {
 
 /** @type {(parent: Element, before: Tag[], after: Tag[], afterwards: (() => void)[]) => void} */
 function patchChildren(parent, before, after, afterwards) {
+  if (before.length === after.length && after.every((tag, at) => isSame(tag, before[at]))) {
+    // The usual case, and several times as quick.
+    return after.forEach((tag, at) => {
+      tag.element = before[at].element;
+      update(tag, before[at], afterwards);
+    });
+  }
   const unused = new Map(identities(before).map((identity, at) => [identity, before[at]]));
   const matches = identities(after).map((identity) => {
     const old = unused.get(identity);
@@ -74,6 +92,9 @@ function patchChildren(parent, before, after, afterwards) {
     else parent.insertBefore(tag.element, next);
   });
 }
+
+/** @type {(one: Tag, other: Tag) => boolean} */
+const isSame = (one, other) => one.name === other.name && one.props.key === other.props.key;
 
 /** A tag's key, or else its place among the keyless of its name. @param {Tag[]} tags */
 function identities(tags) {
@@ -98,7 +119,8 @@ function update({ name, element, props, children }, old, afterwards) {
   const had = old?.props ?? {};
   if (!name) return void (props.text === had.text || (element.data = props.text));
   patchChildren(element, old?.children ?? [], children, afterwards); // options before a value
-  for (const prop in { ...had, ...props }) {
+  for (const prop in had) if (!(prop in props)) props[prop] = undefined;
+  for (const prop in props) {
     const value = props[prop];
     if (value === had[prop] || prop === "key") continue;
     if (prop === "mount") old || afterwards.push(() => value?.(element));
@@ -121,5 +143,8 @@ function restyle(style, names, wanted) {
 
 /** @param {Element} element */
 function flash(element) {
-  if (!calm.matches) element.animate({ backgroundColor: "var(--flash)", offset: 0 }, 1400);
+  if (calm.matches) return;
+  flashes.get(element)?.cancel();
+  const fade = { duration: 1200, easing: "steps(12)" }; // each step is a repaint
+  flashes.set(element, element.animate({ backgroundColor: "var(--flash)", offset: 0 }, fade));
 }

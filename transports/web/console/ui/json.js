@@ -21,7 +21,7 @@ const cut = (text) =>
 /** It need not be valid, or whole. @type {(text: string) => Child} */
 export function coloured(text) {
   if (text.length > COLOURED) return text;
-  return text.split(TOKEN).map((piece, at) => (at % 2 ? span(kindOf(piece), piece) : piece));
+  return text.split(TOKEN).map((piece, at) => (at % 2 ? span(kindOf(piece), piece) : piece || []));
 }
 
 /** A field of a table's row: a string as its text, and anything else as JSON. @param {string} [json] */
