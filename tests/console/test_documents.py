@@ -49,6 +49,17 @@ def test_a_python_write_changes_the_table_and_the_tree(screen, site):
     expect(screen.page.get_by_role("treeitem")).to_have_count(0)
 
 
+def test_a_pass_is_renewed_without_a_new_connection(stranger, monkeypatch):
+    monkeypatch.setattr(limits, "PASS_SECONDS", 0.2)
+    with stranger.page.expect_websocket() as opened:
+        stranger.sign_in()
+    for _ in range(2):
+        opened.value.wait_for_event("framesent", lambda frame: '"renew"' in frame)
+    stranger.site.store.set("a", {})
+    expect(stranger.main).to_contain_text("Latest changes")
+    assert not opened.value.is_closed()
+
+
 def test_a_restart_is_survived_with_the_edit_under_way(screen, site):
     site.store.set("a", {"n": 1})
     screen.show("data", doc=":a")

@@ -49,7 +49,7 @@ def dev(
         crux.open(store, embed=load_embedder(embed), blobs=blobs) as opened,
         crux.console(opened, functions, port=port, quiet=True) as console,
     ):
-        print(f"Serving {store} at ws://127.0.0.1:{console.port}")
+        print(f"Serving at ws://127.0.0.1:{console.port}")
         return attend(console)
 
 

@@ -145,8 +145,12 @@ class Server:
         return await self._routes(scope, receive, send)
 
     @property
+    def _shared(self) -> Shared | None:
+        return self._metrics.shared
+
+    @property
     def _running(self) -> list[Shared]:
-        return [each.shared for each in (self._metrics, self._of_console) if each.shared]
+        return [shared for shared in (self._shared, self._of_console.shared) if shared]
 
     @staticmethod
     def _is_health_check(scope: Scope) -> bool:
