@@ -10,11 +10,12 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -rs -n auto --maxprocesses 4
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev transports/web/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd transports/web && npm run --silent lint
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m compileall -q crux blocks transports  # as pip has done for the peers
@@ -32,6 +33,10 @@ clean:
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install -q -e '.[all]' --group dev
+	touch $@
+
+transports/web/node_modules: transports/web/package.json
+	cd transports/web && npm install
 	touch $@
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt

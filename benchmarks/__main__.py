@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import (
     blocks,
+    browser,
     cache,
     data,
     documents,
@@ -41,6 +42,7 @@ TABLES += [spaces.TABLE, spaces.INTERFACES]
 TABLES += [mcp_server.TABLE]
 TABLES += [langgraph_store.TABLE, frameworks.TABLE]
 TABLES += [data.TABLE]
+TABLES += [browser.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -44,6 +44,8 @@ def test_the_demo_runs_from_an_install(tmp_path, package):
             shutil.copytree(ROOT / name, source / name, symlinks=True)
         else:
             shutil.copy(ROOT / name, source)
+    (source / "transports/web/node_modules").mkdir(exist_ok=True)
+    (source / "transports/web/node_modules/tool.js").touch()
     venv.create(home)
     # The dependencies are borrowed. A folder named this way does not bring its editable installs.
     [packages] = home.glob("lib/*/site-packages")
@@ -57,6 +59,8 @@ def test_the_demo_runs_from_an_install(tmp_path, package):
     )
     assert found.startswith(str(packages))
     assert (packages / "crux/py.typed").exists()
+    assert (packages / "crux/transports/web/src/index.js").exists()
+    assert not (packages / "crux/transports/web/node_modules").exists()
     story = run(home / "bin/crux", "demo", cwd=tmp_path)
     assert re.search(r"read week-2.txt +the lease of reader-. ran out", story)
     assert story.count("kept 1 of 3 lines") == 4

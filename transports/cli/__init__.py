@@ -7,6 +7,7 @@ import typer
 
 from crux.errors import CruxError
 from crux.transports.cli import data, demo, documents, keys, mcp, search, serve, spaces
+from crux.transports.cli import codegen, demo, documents, keys, mcp, search, serve, spaces
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -29,6 +30,7 @@ app.command("check")(data.check)
 app.command("call")(documents.call)
 app.command("serve")(serve.serve)
 app.command("mcp")(mcp.mcp)
+app.command("codegen")(codegen.codegen)
 app.command("demo")(demo.demo)
 app.add_typer(keys.app, name="keys")
 app.add_typer(spaces.app, name="spaces")
