@@ -14,6 +14,7 @@ from benchmarks import (
     blocks,
     browser,
     cache,
+    console,
     data,
     documents,
     frameworks,
@@ -43,6 +44,7 @@ TABLES += [mcp_server.TABLE]
 TABLES += [langgraph_store.TABLE, frameworks.TABLE]
 TABLES += [data.TABLE]
 TABLES += [browser.TABLE]
+TABLES += [console.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -39,11 +39,13 @@ from crux.writes import Delete, Patch, Set, Touch
 
 if TYPE_CHECKING:
     from crux.transports.app import App, Context
+    from crux.transports.devtools.console import console
     from crux.transports.keys import Key, Keys
     from crux.transports.server.asgi import Server
 else:
     # The server's names, loaded on first use: they bring pydantic and Starlette with them.
     _LAZY = {"App": "app", "Context": "app", "Key": "keys", "Keys": "keys", "Server": "server.asgi"}
+    _LAZY["console"] = "devtools.console"
 
     def __getattr__(name: str) -> Any:
         if name not in _LAZY:
@@ -97,5 +99,6 @@ __all__ = [
     "Watch",
     "WrongEmbedder",
     "aopen",
+    "console",
     "open",
 ]

@@ -6,8 +6,18 @@ from typing import Annotated
 import typer
 
 from crux.errors import CruxError
-from crux.transports.cli import data, demo, documents, keys, mcp, search, serve, spaces
-from crux.transports.cli import codegen, demo, documents, keys, mcp, search, serve, spaces
+from crux.transports.cli import (
+    codegen,
+    data,
+    demo,
+    dev,
+    documents,
+    keys,
+    mcp,
+    search,
+    serve,
+    spaces,
+)
 from crux.transports.cli.output import harmless
 
 app = typer.Typer(
@@ -31,6 +41,7 @@ app.command("call")(documents.call)
 app.command("serve")(serve.serve)
 app.command("mcp")(mcp.mcp)
 app.command("codegen")(codegen.codegen)
+app.command("dev")(dev.dev)
 app.command("demo")(demo.demo)
 app.add_typer(keys.app, name="keys")
 app.add_typer(spaces.app, name="spaces")

@@ -26,6 +26,7 @@ _HEADERS = {
     "accept-ranges": "bytes",
     "cache-control": "no-store",
     "content-disposition": "attachment",
+    "content-security-policy": "default-src 'none'; sandbox",
     "x-content-type-options": "nosniff",
 }
 

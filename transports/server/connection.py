@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import msgspec
@@ -89,6 +90,10 @@ class Connection:
     @property
     def _key(self) -> Key:
         return self._credentials.key
+
+    def load(self) -> tuple[str, int, int]:
+        """The name of its key, and its subscriptions and calls under way."""
+        return self._key.name, len(self._queries), len(self._calls)
 
     async def serve(self) -> None:
         await self._receive()
@@ -239,7 +244,7 @@ class Connection:
     # Calls
 
     async def _answer(self, ask: messages.Ask) -> None:
-        holding = False
+        holding, metrics, started = False, self._shared.broadcaster.metrics, perf_counter()
 
         async def hold_a_read() -> None:
             nonlocal holding
@@ -249,6 +254,7 @@ class Connection:
             self._credentials.confirm()
             if isinstance(ask, messages.Call):
                 value = await self._call(ask, hold_a_read)
+                metrics.called(ask.function, started)
             elif isinstance(ask, messages.Renew):
                 value = encode(None if self._ended else self._credentials.present(ask.key))
             else:
@@ -257,7 +263,8 @@ class Connection:
             frame = b'{"type":"result","id":%d,"value":%b}' % (ask.id, value)
         except (Exception, Stale) as error:
             name = ask.function if isinstance(ask, messages.Call) else "the server"
-            frame = encode(messages.Error(ask.id, fault(error, name)))
+            frame = encode(messages.Error(ask.id, problem := fault(error, name)))
+            metrics.failed(name, started, problem.code)
         await self._reply(frame)
         if holding:
             self._reads.release()

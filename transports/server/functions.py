@@ -91,12 +91,13 @@ class Functions:
         store: LocalStore,
         app: App | None,
         model: Model | None,
-        keyring: Keyring | None = None,
+        keyring: Keyring,
     ) -> None:
-        app, keyring = app or App(), keyring or Keyring(store, None)
+        app = app or App()
         self.store = store
         self.model = model
         self.of_spaces = spaces.functions()
+        self.devtools: dict[str, NamedFunction] = {}  # the server adds them
         self.of_blocks = blocks.functions(app.blocks)
         self.named = app.functions | keys.functions(Keys(CruxStore(store)), keyring).functions
         for function in self.named.values():
@@ -113,6 +114,8 @@ class Functions:
             return StoreCall(self, namespace, request, self.permit(key, namespace.path, request))
         if of_block := self.of_blocks.get(name):  # each request that the block makes is checked
             return _NamedCall(self, of_block, key, bytes(args))
+        if command := self.devtools.get(name):  # it checks each of its requests by `check`
+            return _NamedCall(self, command, key, bytes(args))
         if operation := self.of_spaces.get(name):  # it checks the key's principal itself
             return _NamedCall(self, operation, key, bytes(args))
         if not key.may_call(name):  # whether it exists or not
@@ -191,6 +194,10 @@ class StoreCall:
         self.kind: Kind = "mutation" if request.mutates else "query"
         if isinstance(request, requests.Erase):
             self.kind = "action"  # sent again, it would take what has been written since
+
+    @property
+    def path(self) -> Path:
+        return self._namespace.path
 
     def identity(self) -> Hashable:
         # No key in it: whoever may read this reads the same. But a gate may close at any time.
