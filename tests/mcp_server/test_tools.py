@@ -130,6 +130,19 @@ async def test_a_mistake_comes_back_as_words_for_the_model(connect, tool, argume
         assert (await claude.list_memories())["memories"] == []
 
 
+async def test_arguments_are_read_as_hosts_and_models_send_them(connect):
+    async with connect(blocks="blackboard,workspace") as claude:
+        note = await claude.add_memory(content='["tea"]', tags='["drink"]', private=None)
+        assert (note["memory"], note["tags"]) == ('["tea"]', ["drink"])
+        assert await claude.search_memory(query="tea", tag="", limit=None) == [note]
+        assert (await claude.list_memories(tag="", by="", cursor=""))["memories"] == [note]
+        assert "tags" in await claude.refusal("add_memory", content="x", tags="drink")
+        await claude.write_blackboard(changes='{"topic": ""}')
+        await claude.append_to_blackboard(field="said", item="[1]")
+        await claude.create_file(path="empty", content="")
+        assert await claude.read("crux://blackboard") == {"topic": "", "said": ["[1]"]}
+
+
 async def test_a_failing_embedder_stores_nothing_and_its_words_stay_in_the_log(
     connect, site, caplog
 ):
@@ -146,7 +159,7 @@ async def test_a_failing_embedder_stores_nothing_and_its_words_stay_in_the_log(
 
 @pytest.mark.parametrize(
     ("name", "agent"),
-    [(" Claude\nDesktop ", "Claude Desktop"), ("*", "assistant"), ("語" * 500, "語" * 60)],
+    [(" Claude\n\0Desktop ", "Claude Desktop"), ("*", "assistant"), ("語" * 500, "語" * 60)],
 )
 async def test_any_name_of_a_client_makes_a_participant(connect, name, agent):
     async with connect(name) as claude:

@@ -60,8 +60,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
                 raise InvalidInput(f"this key may act as any {field}, so set {field} to say which")
         agent = self.agent
         if agent is None and key.may_be("agent", ANY):
-            agent = " ".join((client or "").replace(ANY, " ").split())[:_NAME_CHARACTERS]
-            agent = agent or _NAMELESS
+            legible = "".join(c if c.isprintable() and c != ANY else " " for c in client or "")
+            agent = " ".join(legible.split())[:_NAME_CHARACTERS] or _NAMELESS
         permissions = ("read",) if self.read_only else PERMISSIONS
         return key.acting(Principal(key.tenant, self.user, agent, self.application, permissions))
 

@@ -1,7 +1,9 @@
 """A block's tool as MCP has it: its description, its result and its failure."""
 
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from mcp import types
 
 from crux.blocks import Tool
@@ -50,13 +52,13 @@ def call(seat: Seat, name: str, given: dict[str, Any]) -> types.CallToolResult:
     if (tool := seat.tools.get(name)) is None:
         offered = ", ".join(seat.tools) or "none"
         return _failure(NotFound.code, f"There is no tool {shown(name)}. Yours are: {offered}.")
-    budget, arguments, place = seat.settings.max_tokens, dict(given), None
+    budget, arguments, place = seat.settings.max_tokens, _as_meant(tool, given), None
     takes = {field.alias: field.default for field in tool.arguments.model_fields.values()}
     if "cursor" in takes:
-        place = Place.at(given.get("cursor"))
+        place = Place.at(arguments.get("cursor"))
         arguments["cursor"] = place.cursor
     # A tool with a budget of its own knows best what to leave out.
-    if "max_tokens" in takes and type(asked := (takes | given)["max_tokens"]) is int:
+    if "max_tokens" in takes and type(asked := (takes | arguments)["max_tokens"]) is int:
         arguments["max_tokens"] = min(asked, budget)
     result = tool.call(arguments)
     fitted = fit(place.rest_of(result) if place else result, budget, place)
@@ -65,6 +67,23 @@ def call(seat: Seat, name: str, given: dict[str, Any]) -> types.CallToolResult:
         content=[types.TextContent(text=text) for text in texts],
         structured_content=fitted.as_object(),
     )
+
+
+def _as_meant(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
+    """Hosts and models fill in what is optional with null or "", and send a list as its JSON."""
+    schema, arguments = tool.schema, dict(given)
+    for name in given.keys() & schema["properties"].keys():
+        value, wanted = given[name], schema["properties"][name]
+        # To a tool that writes, "" may be what is to be written.
+        if value is None or (value == "" and tool.effect == "read"):
+            if name not in schema.get("required", ()):
+                del arguments[name]
+        elif isinstance(value, str):
+            kinds = {each.get("type") for each in wanted.get("anyOf", [wanted])} - {"null"}
+            if kinds <= {"array", "object"}:
+                with suppress(ValueError, RecursionError):  # then the tool says what it takes
+                    arguments[name] = msgspec.json.decode(value, type=list[Any] | dict[str, Any])
+    return arguments
 
 
 def failed(name: str, error: Exception) -> types.CallToolResult:
