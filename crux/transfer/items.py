@@ -85,7 +85,8 @@ class Source:
 class Moved(Struct, omit_defaults=True):
     """What went in or out. `expired` documents were left out, since their time had passed.
 
-    For a table, `columns` says what each was read as.
+    For a table, `columns` says what each was read as, and `passed_over` counts the rows above its
+    header that were taken for titles.
     """
 
     documents: int
@@ -95,6 +96,7 @@ class Moved(Struct, omit_defaults=True):
     indexes: int = 0
     access_keys: int = 0
     columns: dict[str, str] = {}
+    passed_over: int = 0
 
     def count(self, item: Item) -> None:
         if type(item) is Document:

@@ -20,6 +20,7 @@ def test_a_store_that_is_being_served_moves_through_a_pipe_and_is_backed_up(shel
     for name in "piped.db", "copy.db":
         with crux.open(shell.folder / name) as store:
             assert contents(store) == before
+        assert (shell.folder / name).stat().st_mode & 0o077 == 0
     for file in shell.folder.glob("copy.db-blobs/*/*/*"):
         file.unlink()
     out, err = (process := shell.start("check", "copy.db")).communicate()
@@ -34,6 +35,12 @@ def test_a_failed_import_leaves_no_file_and_its_advice_works(shell):
     assert "price (number)" in shell.terminal("import", "app.db", "a.csv", "-n", "shop", *advice)
     found = shell.json("get", "app.db", "007", "-n", "shop")["value"]
     assert found == {"id": "007", "price": 1234, "day": "2024-02-01"}
+
+
+def test_a_table_between_a_title_and_totals_imports(shell):
+    (shell.folder / "a.tsv").write_text('Sales\n\nid\tsize\na\t"XL" at least\nTotal\t1\n')
+    told = shell.terminal("import", "app.db", "a.tsv", "--unquoted", "--last-line", "4")
+    assert "Imported 1 document." in told and "Passed over 1 row above" in told
 
 
 def test_a_terminal_gets_progress_bars_beside_what_goes_into_a_pipe(shell):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -52,6 +53,8 @@ SAVED = {
     "gaps.csv": "\n" + CLEAN.replace("\n12", "\n\n  \n,,,,,,\n12") + ",,,,,,\n\n",
     "margins.csv": "".join(f",,{line},\n" for line in CLEAN.splitlines()),
     "spaces.csv": CLEAN.replace("name,", "name , ").replace("007,", " 007 , "),
+    "joined.csv": CLEAN.replace("\n12", f"\n\ufeff{','.join(NAMES)}\n12"),
+    "double-spaced.csv": CLEAN.replace("\n", "\r\r\n"),
     "decomposed.csv": CLEAN.replace("ë", "e\u0308"),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "rows.jsonl": LINES,
@@ -97,6 +100,9 @@ def column(store, cells, separator=",", **options):
         ["1", "2", "+4712345678"],
         ["1", "2", "1234567890123456789"],
         ["12E3", "1e5"],
+        ["555 123 456", "612 345 678"],
+        ["192.168.100.200", "172.217.168.206", "10.0.0.1"],
+        ["NA", "NA"],
         ["1_000", "٣", "NaN", "1e+999"],
         ["$5", "12%", "1.2.3", "2024.1.5"],
         ["=1+1", "N/A", "null"],
@@ -111,6 +117,45 @@ def test_text_that_a_number_or_date_would_not_give_back_stays_text(store, cells)
     assert column(store, cells) == cells
 
 
+def test_a_column_may_spell_its_numbers_or_times_in_several_ways(store):
+    numbers = column(store.namespace("n"), ["+1.5", "-2", "1 500", "123 456 789"])
+    assert numbers == [1.5, -2, 1500, 123_456_789]
+    times = ["2024-03-14 10:00:00", "2024-03-14 10:00:01.25", "2024-03-14T10:00:02"]
+    assert column(store.namespace("t"), times) == [time.replace(" ", "T") for time in times]
+
+
+def test_no_row_is_passed_over_unsaid(store):
+    assert imported(store.namespace("titled"), SAVED["details.csv"].encode()).passed_over == 2
+    moved = imported(store, b",city\r\r\nx,Oslo\r\r\ny,Lima\r\r\n", id="index")
+    assert (moved.passed_over, list(values(store))) == (0, ["x", "y"])
+    wide = imported(store, b"id,2019,2020-01\nNorway,1,2")
+    assert list(wide.columns) == ["id", "2019", "2020-01"]
+
+
+@pytest.mark.parametrize(
+    "footer", ["Total,5", ",\nSource: our own,", "Total,5\n\nSource: our own,\nNot audited,"]
+)
+def test_what_is_under_a_table_is_left_out_or_taken_as_told(store, footer):
+    rows = f"Sales\nid,n\na,5\n{footer}\n".encode()
+    with pytest.raises(InvalidInput, match="totals or notes") as refusal:
+        imported(store, rows, header_line=2)
+    without, whole = map(int, re.findall(r"--last-line (\d+)", str(refusal.value)))
+    imported(store, rows, header_line=2, last_line=without)
+    assert values(store) == {"a": {"id": "a", "n": 5}}
+    imported(store, rows, header_line=2, last_line=whole, replace=True)
+    assert values(store).keys() == {"a", *re.findall(r"(.+),", footer)}
+
+
+@pytest.mark.parametrize("delimiter", [None, "tab", "\\t"])
+def test_quotes_may_be_only_text(store, delimiter):
+    texts = ['"Hello" he said', '"open', '5" disk']
+    rows = "".join(f"{text}\t{n}\n" for n, text in enumerate(texts))
+    with pytest.raises(InvalidInput, match=r"line 2: .*--unquoted"):
+        imported(store, file := f"x\tid\n{rows}".encode(), delimiter=delimiter)
+    imported(store, file, delimiter=delimiter, unquoted=True)
+    assert [value["x"] for value in values(store).values()] == texts
+
+
 @pytest.mark.parametrize(
     ("cells", "separator", "message", "option", "expected"),
     [
@@ -119,6 +164,7 @@ def test_text_that_a_number_or_date_would_not_give_back_stays_text(store, cells)
         (["1,2", "3,4"], ",", "--decimal ','", {"types": {"x": "text"}}, ["1,2", "3,4"]),
         (["01/02/2024"], ",", "2024-02-01 or 2024-01-02", {"types": {"x": "mdy"}}, ["2024-01-02"]),
         (["n/a", "1", "2"], ",", "line 2 has 'n/a'", {"null": ["n/a"]}, [None, 1, 2]),
+        (["NA", "NA", "2"], ",", "line 2 has 'NA'", {"null": ["NA"]}, [None, None, 2]),
         (["1", "2", "2a"], ",", "line 4 has '2a'", {"types": {"X": "text"}}, ["1", "2", "2a"]),
     ],
 )
@@ -159,12 +205,18 @@ def test_a_column_is_read_as_the_type_it_is_given(store, type, cells, expected):
         ("a.csv", "id,n\n1,5\n1,6\n", "line 3: the key '1' comes twice"),
         ("a.csv", b"id,x\n1,a\n2,caf\xe9\n", "line 3: it is not utf-8"),
         ("a.csv", "1,Kim\n2,Mei\n", "line 1: this looks like data"),
+        ("a.csv", "Kim,34\nMei,28\n", "line 1: this looks like data .* '34'"),
+        ("a.csv", "kim@example.com,Kim\nmei@example.com,Mei", "line 1: this looks like data"),
+        ("a.csv", "# made by us, today\nid,name\na,Kim", "line 1: .* a comment"),
+        ("a.csv", "name,age,\nKim,34,\n,,\nLee,40,new\nAnn,22,", "line 4: this looks like data"),
         ("a.csv", "tags\na;b;c\nd;e;f\n", "line 2: .* --delimiter"),
         ("a.csv", " \n", "is empty"),
         ("a.csv", ",,\n", "no table"),
         ("a.xlsx", b"PK\3\4", "save its sheet as CSV"),
         ("a.jsonl", '{"id": 1}\n\n{"id": 2,}\n', "line 3: .* is not JSON"),
         ("a.jsonl", '{"id": 1}\n[]\n', "line 2: a document is a JSON object"),
+        ("a.jsonl", '{"n": 1}\n{"id": "a"}\n', "line 2: it has 'id', but .* --id"),
+        ("a.jsonl", '{"_id": {"$oid": "65f"}}\n', "line 1: a key must be .* --id"),
         ("a.jsonl", '{"id": 1.5}\n', "line 1: a key must be a string"),
         ("a.jsonl", '{"x": "\\ud800"}\n', "line 1: .* surrogate"),
         ("a.json", '[{"id": 1},\n {"id": 2},\n]', "line 3: .* is not JSON"),

@@ -82,6 +82,12 @@ def import_(
     header_line: Annotated[
         int | None, typer.Option(help="The line of the column names.", rich_help_panel=_TABLES)
     ] = None,
+    last_line: Annotated[
+        int | None, typer.Option(help="The line that the table ends with.", rich_help_panel=_TABLES)
+    ] = None,
+    unquoted: Annotated[
+        bool, typer.Option("--unquoted", help="Quotes are only text.", rich_help_panel=_TABLES)
+    ] = False,
     decimal: Annotated[
         str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel=_TABLES)
     ] = None,
@@ -122,6 +128,8 @@ def import_(
             encoding=encoding,
             delimiter=delimiter,
             header_line=header_line,
+            last_line=last_line,
+            unquoted=unquoted,
             decimal=decimal,
             null=null or (),
             types={each.rpartition("=")[0]: each.rpartition("=")[2] for each in types or ()},
@@ -179,7 +187,7 @@ def _target(
     embedder = load_embedder(embed)
     if "://" in _local(store) or store == ":memory:" or os.path.exists(os.path.expanduser(store)):
         return crux.open(store, blobs=blobs, embed=embedder)
-    return files.new_store(store, 0o644, blobs=blobs, embed=embedder)
+    return files.new_store(store, blobs=blobs, embed=embedder)
 
 
 def _local(store: str) -> str:
@@ -197,6 +205,8 @@ def _summary(verb: str, moved: Moved) -> str:
         lines.append(f"{moved.replaced:,} took the place of others.")
     if moved.expired:
         lines.append(f"Left out {moved.expired:,} that had expired.")
+    if moved.passed_over:
+        lines.append(f"Passed over {_counted(moved.passed_over, 'row')} above the header.")
     if moved.columns:
         columns = ", ".join(f"{name} ({kind})" for name, kind in moved.columns.items())
         lines.append(f"Columns: {output.harmless(columns)}")

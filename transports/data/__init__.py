@@ -68,6 +68,8 @@ def import_from(
     encoding: str | None = None,
     delimiter: str | None = None,
     header_line: int | None = None,
+    last_line: int | None = None,
+    unquoted: bool = False,
     decimal: str | None = None,
     null: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
@@ -81,12 +83,13 @@ def import_from(
     """
     engine_of(store)
     check_flags(replace=replace, access_keys=False if access_keys is None else access_keys)
-    layout = encoding, delimiter, header_line
+    check_flags(unquoted=unquoted)
+    layout = encoding, delimiter, header_line, last_line, unquoted
     options = Options(id, text, vector, *layout, decimal, null, types or {})
     with _opened(source, options, progress) as opened:
         moved = load(store, opened, replace=replace, access_keys=access_keys, progress=progress)
     if isinstance(opened, rows.RowSource):
-        moved.columns = opened.columns
+        moved.columns, moved.passed_over = opened.columns, opened.passed_over
     return moved
 
 

@@ -17,7 +17,8 @@ from crux.errors import InvalidInput, shown
 _GAP = " \u00a0\u202f'’"
 _NUMBERS = {
     mark: re.compile(
-        rf"[-−]?(?:(?:0|[1-9]\d*|[1-9]\d?\d?([{group}{_GAP}])\d{{3}}(?:\1\d{{3}})*)"
+        rf"(?:[-−]|\+(?=\d+[{mark}]))?"
+        rf"(?:(?:0|[1-9]\d*|[1-9]\d?\d?([{group}{_GAP}])\d{{3}}(?:\1\d{{3}})*)"
         rf"(?:[{mark}]\d+(?:[eE][-+]?\d+)?|[eE][-+]\d+)?|[{mark}]\d+)",
         re.ASCII,
     )
@@ -29,13 +30,19 @@ _PLAIN = {
 }
 # Digits that a number would not give back: a leading zero or plus, or more than a float holds.
 _CODE = re.compile(r"(?:0\d|\+\d|-?\d{16})\d*", re.ASCII)
+# A telephone's number or an IP address, unless most of the column's cells show that it has numbers.
+_BYTE = r"(?:[01]?\d?\d|2[0-4]\d|25[0-5])"
+_LOOKALIKE = re.compile(rf"\d{{3}} \d{{3}} \d{{3}}|{_BYTE}(?:\.{_BYTE}){{3}}")
+# However many there are, these do not show that a column holds text.
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?"}
 _SMALL = re.compile(r"0|[1-9]\d{0,14}", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july"]
 _MONTHS += ["august", "september", "october", "november", "december"]
 _MONTH_NUMBERS = {n: at for at, name in enumerate(_MONTHS, 1) for n in (name, name[:3], name[:4])}
-_TIME = r"(?:,? (?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d))?(?:\s?(?P<half>[AP]M))?)?"
+_SECONDS = r"(?::(?P<S>\d\d)(?P<fraction>\.\d+)?)?"
+_TIME = rf"(?:(?:,? |T)(?P<H>\d\d?):(?P<M>\d\d){_SECONDS}(?:[ \u202f]?(?P<half>[AP]M))?)?"
 _ANY_ORDER = [
     r"(?P<y>\d{4})([-/])(?P<m>\d\d?)\2(?P<d>\d\d?)",  # with points, it may be a version
     r"(?P<d>\d\d?)[ -](?P<m>[a-z]{3,9})[ -](?P<y>\d{4})",
@@ -63,7 +70,7 @@ def _number(mark: str, cell: str) -> float | None:
     if not _NUMBERS[mark].fullmatch(cell):
         return None
     plain = cell.translate(_PLAIN[mark])
-    if (digits := plain.lstrip("-")).isdigit():
+    if (digits := plain.lstrip("+-")).isdigit():
         return int(plain) if len(digits) < 16 else None
     return number if math.isfinite(number := float(plain)) else None
 
@@ -81,7 +88,9 @@ def _date(order: str, cell: str) -> str | None:
         moment = datetime(*day, hour, int(match["M"] or 0), int(match["S"] or 0))
     except ValueError:
         return None
-    return moment.isoformat() if match["H"] else moment.date().isoformat()
+    return (
+        moment.isoformat() + (match["fraction"] or "") if match["H"] else moment.date().isoformat()
+    )
 
 
 def _serial(cell: str) -> str | None:
@@ -123,7 +132,8 @@ class Survey:
             return
         readings = {way: it for way in self.ways if (it := _READERS[way](cell)) is not None}
         if readings:
-            self.fitting, self._last = self.fitting + 1, cell
+            if not _LOOKALIKE.fullmatch(cell):
+                self.fitting, self._last = self.fitting + 1, cell
             if len(readings) < len(self.ways):
                 self.ways = list(readings)
             elif self.disputed or len(readings) == 1:
@@ -132,7 +142,9 @@ class Survey:
                 self.disputed = self.disputed or (line, cell)
             return
         self.odd = self.odd or (line, cell)
-        if self.given is None and (_CODE.fullmatch(cell) or self.cells > 2 * self.fitting + 100):
+        if cell.lower() in _MISSING:
+            self.cells -= 1
+        elif self.given is None and (_CODE.fullmatch(cell) or self.cells > 2 * self.fitting + 100):
             self.open, self.fitting = False, 0
 
     def fault(self, found: tuple[int, str], problem: str) -> InvalidInput:

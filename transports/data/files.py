@@ -208,14 +208,14 @@ def output(target: FilePath | IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def new_store(target: FilePath, mode: int = _PRIVATE, **options: Any) -> Iterator[crux.CruxStore]:
+def new_store(target: FilePath, **options: Any) -> Iterator[crux.CruxStore]:
     beside = ["-wal"] if options.get("blobs") else ["-wal", "-blobs"]
-    with new(target, mode, beside) as path, crux.open(path, sweep_every=None, **options) as store:
+    with new(target, beside) as path, crux.open(path, sweep_every=None, **options) as store:
         yield store
 
 
 @contextmanager
-def new(target: FilePath, mode: int = _PRIVATE, beside: Sequence[str] = ()) -> Iterator[str]:
+def new(target: FilePath, beside: Sequence[str] = ()) -> Iterator[str]:
     """A path to write to. It gets the name `target`, which must be free, once the block has ended.
 
     So do the files and folders `beside` it, whose names add these endings.
@@ -225,7 +225,7 @@ def new(target: FilePath, mode: int = _PRIVATE, beside: Sequence[str] = ()) -> I
     _check_free(target, endings)
     with _writing(target):
         with tempfile.TemporaryDirectory(".partial", f"{name}.", folder) as scratch:
-            (path := Path(scratch, name)).touch(mode)
+            (path := Path(scratch, name)).touch(_PRIVATE)
             yield str(path)
             _sync(str(path), os.O_RDWR)
             _check_free(target, endings)

@@ -1,5 +1,6 @@
 """How a user wants a file's rows read."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from crux.errors import InvalidInput, shown
 
 TYPES = "text", "number", "boolean", "json", "dmy", "mdy", "serial"
 
-_FOR_TABLES = "delimiter", "header_line", "decimal", "null", "types"
+_FOR_TABLES = "delimiter", "header_line", "last_line", "unquoted", "decimal", "null", "types"
 
 
 class Options(Struct):
@@ -19,6 +20,8 @@ class Options(Struct):
     encoding: str | None
     delimiter: str | None
     header_line: int | None
+    last_line: int | None
+    unquoted: bool
     decimal: str | None
     null: Sequence[str]
     types: Mapping[str, str]
@@ -34,16 +37,17 @@ class Options(Struct):
                 raise InvalidInput(
                     f"the type of {shown(name)} is one of {', '.join(TYPES)}, not {shown(kind)}"
                 )
+        if self.delimiter in ("\\t", "tab"):  # a shell makes a tab hard to type
+            self.delimiter = "\t"
         if self.delimiter not in (None, *",;\t|:^~"):
             raise InvalidInput(
                 f"the delimiter is a tab or one of ,;|:^~ not {shown(self.delimiter)}"
             )
         if self.decimal not in (None, ".", ","):
             raise InvalidInput(f"the decimal mark is '.' or ',', not {shown(self.decimal)}")
-        if self.header_line is not None and not (
-            type(self.header_line) is int and self.header_line > 0
-        ):
-            raise InvalidInput(f"the header's line counts from 1, unlike {shown(self.header_line)}")
+        for line in self.header_line, self.last_line:
+            if line is not None and not (type(line) is int and 0 < line <= sys.maxsize):
+                raise InvalidInput(f"lines are counted from 1, unlike {shown(line)}")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)

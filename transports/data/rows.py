@@ -32,6 +32,7 @@ class RowSource(Source):
 
     def __init__(self, given: Input, options: Options) -> None:
         self.columns: dict[str, str] = {}
+        self.passed_over = 0
         self._given = given
         self._options = options
         self._id, self._text, self._vector = options.id, list(options.text), options.vector
@@ -62,15 +63,18 @@ class RowSource(Source):
             raise InvalidInput(f"no row has the field {shown(unseen.pop())}")
 
     def _key(self, row: Row, number: int) -> str:
+        if self._id is None and (late := _id_among(row)):
+            raise _keyless(
+                f"it has {shown(late)}, but the rows before it have none to be their keys"
+            )
         if not self._id:
             return f"{self._given.stem or 'row'}-{number:08}"
         if type(key := row.get(self._id)) is int:
             return str(key)
         if key is None or key == "":
-            raise InvalidInput(
-                f"it has no {shown(self._id)} to be its key; name another field with --id, or "
-                "number the rows with --id ''"
-            )
+            raise _keyless(f"it has no {shown(self._id)} to be its key")
+        if type(key) is not str:
+            raise _keyless(f"a key must be a string or a whole number, not {shown(key)}")
         return encode_name(key).decode()
 
     def _texts(self, row: Row) -> list[str]:
@@ -84,11 +88,12 @@ class _Table(RowSource):
 
     def rows(self) -> Iterator[Row]:
         options, sheet = self._options, Sheet(self._given, self._options, self)
-        names = sheet.names
-        self._id = _id_among(names) if self._id is None else self._id and _column(names, self._id)
+        names, self.passed_over = sheet.names, sheet.passed_over
+        wanted = _id_among(names) if self._id is None else self._id
+        self._id = _column(names, wanted) if wanted else ""
         self._text = [_column(names, name) for name in self._text]
         self._vector = self._vector and _column(names, self._vector)
-        types = {self._id: "text", self._vector: "json"}
+        types: dict[str | None, str] = {self._id: "text", self._vector: "json"}
         types |= {_column(names, name): kind for name, kind in options.types.items()}
         null = {"", *options.null}
         surveys = [cells.Survey(name, types.get(name)) for name in names]
@@ -160,6 +165,10 @@ def source_of(given: Input, options: Options) -> RowSource:
     return (_Json if given.kind is Kind.JSON else _JsonLines)(given, options)
 
 
+def _keyless(problem: str) -> InvalidInput:
+    return InvalidInput(f"{problem}; name another field with --id, or number the rows with --id ''")
+
+
 def _not_json(cause: Exception) -> InvalidInput:
     if isinstance(cause, json.JSONDecodeError):
         near = cause.doc[max(cause.pos - 20, 0) : cause.pos + 20].strip()
@@ -173,8 +182,8 @@ def _not_json(cause: Exception) -> InvalidInput:
 
 
 def _id_among(names: Iterable[str]) -> str | None:
-    folded = {name.lower(): name for name in sorted(names)}
-    return next((folded[name] for name in _IDS if name in folded), None)
+    found = sorted([name for name in names if name.lower() in _IDS], reverse=True)
+    return min(found, key=lambda name: _IDS.index(name.lower())) if found else None
 
 
 def _column(names: list[str], wanted: str) -> str:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any, BinaryIO, cast
 from unicodedata import normalize
 
@@ -18,9 +18,10 @@ from crux.transports.data.options import Options
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 60
 _DECLARED = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?\d[-\d.,/]*")
+_DATA = re.compile(r"[-+]?\d[-\d.,/]*|\S+@\S+\.\w+|# .*")  # a number, an address or a comment
+_PERIOD = re.compile(r"(19|20)\d\d(-\d\d)?")  # which a wide table has a column for each of
 _TOTAL = re.compile(r"(grand |sub ?)?totals?:?|sum:?", re.IGNORECASE)
-_ELSEWHERE = "mend it, or say how the table is laid out with --header-line or --delimiter"
+_ELSEWHERE = "mend it, or give the layout with --header-line, --last-line or --delimiter"
 
 Sample = list[tuple[int, int, list[str]]]  # rows, each with its first and last line
 
@@ -32,18 +33,21 @@ class Sheet:
         header_line = options.header_line
         self._given = given
         self._source = source
-        self._confirmed = header_line is not None
+        self._last_line = options.last_line
         # It is the process's, so it is only ever raised. At 128 KiB it would refuse a long text.
         csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
         skipped = (header_line or 1) - 1
         lines = list(islice(self._lines(None), skipped, skipped + _SAMPLE_LINES))
         likely = "\t" if given.path.lower().endswith((".tsv", ".tsv.gz")) else ","
+        if options.last_line:
+            del lines[max(0, options.last_line - skipped) :]
         if lines and (declared := _DECLARED.fullmatch(lines[0])):
-            self.delimiter, lines[0] = declared[1], "\n"
+            candidates, lines[0] = declared[1], "\n"
         else:
             candidates = options.delimiter or likely + _DELIMITERS
-            self.delimiter = max(candidates, key=lambda each: _fit(lines, each))
-        sample = _sample(lines, self.delimiter)
+        dialects = [_dialect(each, options.unquoted) for each in candidates]
+        self._dialect = max(dialects, key=lambda each: _fit(lines, each))
+        self.delimiter, sample = self._dialect.delimiter, _sample(lines, self._dialect)
         source.at = skipped + 1
         if not any(any(cells) for _, _, cells in sample):
             raise InvalidInput("there is no table from here on")
@@ -54,54 +58,72 @@ class Sheet:
         if not self._header[0] and len(self._header) > 1 and all(self._header[1:]):
             self._header[0] = "index"
         self.names = list(filter(None, self._header))
-        if not header_line and _NUMBER.fullmatch(self.names[0]):
+        if not header_line and (datum := _datum_in(self.names)):
             raise InvalidInput(
-                "this looks like data, where the column names should be; add them, or confirm "
-                f"these with --header-line {source.at}"
+                f"this looks like data or a comment, with {shown(datum)} for a column's name; add "
+                "the names, or say with --header-line which line has them, even if it is this one"
             )
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InvalidInput(f"two columns are called {shown(twice[0])}; {_ELSEWHERE}")
         self._header_line = source.at
+        self.passed_over = sum(any(cells) for _, end, cells in sample if end < first)
 
     def rows(self, stage: str) -> Iterator[list[str]]:
-        """A cell for each of `names`, from every row that is not empty."""
-        from sqlite_utils.utils import Format, rows_from_file
-
+        """A cell for each of `names`, from every row that is neither empty nor the header again."""
         header, source = self._header, self._source
         unnamed = [at for at, name in enumerate(header) if not name]
         least = max((at + 1 for at, name in enumerate(header) if name), default=0)
-        numbered = self.delimiter.join(map(str, range(len(header)))) + "\n"
-        body = islice(self._lines(stage), self._header_end, None)
+        footer, apart = 0, False  # where totals or notes start; whether the last row was empty
+        for cells in self._parsed(stage):
+            if filled := any(cells):
+                if len(cells) < least or any(cells[len(header) :]):
+                    raise InvalidInput(
+                        f"it has {len(cells)} cell(s) cut at {self.delimiter!r}, but the header in "
+                        f"line {self._header_line} has {least}; {_ELSEWHERE}"
+                    )
+                del cells[len(header) :]
+                note = (apart or footer) and sum(map(bool, cells)) == 1 < len(self.names)
+                closing = note or _TOTAL.fullmatch(next(filter(None, cells)))
+                footer = (footer or source.at) if closing else 0
+                if not self._is_header(cells):
+                    yield self._named(cells, unnamed) if unnamed else cells
+            apart = not filled
+        if footer and not self._last_line:
+            end, source.at = source.at - 1, footer
+            raise InvalidInput(
+                f"from here on it looks like totals or notes; leave them out with --last-line "
+                f"{footer - 1}, or take them as data with --last-line {end}"
+            )
+
+    def _parsed(self, stage: str) -> Iterator[list[str]]:
+        from sqlite_utils.utils import Format, rows_from_file
+
+        source = self._source
+        numbered = self.delimiter.join(map(str, range(len(self._header)))) + "\n"
+        body = islice(self._lines(stage), self._header_end, self._last_line)
         feed = _Feed(chain([numbered], body), source)
         parsed, _ = rows_from_file(
-            cast(BinaryIO, feed), Format.CSV, _dialect(self.delimiter), "utf-8", extras_key="more"
+            cast(BinaryIO, feed), Format.CSV, self._dialect, "utf-8", extras_key="more"
         )
-        total = None
         try:
             for row in cast(Iterator[dict[str, Any]], parsed):
                 following, source.at = source.at, feed.start_of_row()
-                more = row.pop("more", ())
-                cells = [cell for cell in row.values() if cell is not None]
+                more = row.pop("more", [])
+                cells = [cell for cell in row.values() if cell is not None] + more
                 plain = (whole := "".join(cells)).isascii() and "\n" not in whole
-                cells = list(map(str.strip if plain else _clean, cells))
-                if any(cells) or any(map(_clean, more)):
-                    if len(cells) < least or any(map(_clean, more)):
-                        raise InvalidInput(
-                            f"it has {len(cells) + len(more)} cell(s) cut at {self.delimiter!r}, "
-                            f"but the header in line {self._header_line} has {least}; {_ELSEWHERE}"
-                        )
-                    total = source.at if _TOTAL.fullmatch(next(filter(None, cells))) else None
-                    yield self._named(cells, unnamed) if unnamed else cells
+                yield list(map(str.strip if plain else _clean, cells))
                 source.at = following
         except csv.Error as error:
             source.at = feed.start_of_row()
-            raise InvalidInput(f"its quotes do not pair up, or a cell is huge: {error}") from None
-        if total and not self._confirmed:
-            source.at = total
             raise InvalidInput(
-                "the last row looks like a row of totals; delete it or, if it is data, confirm "
-                f"the table with --header-line {self._header_line}"
-            )
+                f"its quotes do not pair up, or a cell is huge ({error}); if quotes are only text "
+                "in this file, as in the TSV of Google Sheets, say --unquoted"
+            ) from None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Files that have been joined each bring theirs, and a byte order mark before it."""
+        first, *rest = self._header
+        return cells[1:] == rest and any(rest) and cells[0].lstrip("\ufeff") == first
 
     def _named(self, cells: list[str], unnamed: list[int]) -> list[str]:
         for at in unnamed:
@@ -144,8 +166,9 @@ class _Feed(io.RawIOBase):
         return start
 
 
-def _dialect(delimiter: str) -> type[csv.Dialect]:
-    rules = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
+def _dialect(delimiter: str, unquoted: bool) -> type[csv.Dialect]:
+    quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    rules = {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
     return type("Sheet", (csv.excel,), rules)
 
 
@@ -156,8 +179,8 @@ def _clean(cell: str) -> str:
     return cell if "\n" in cell else cell.strip()
 
 
-def _sample(lines: list[str], delimiter: str) -> Sample:
-    reader, rows, last = csv.reader(lines, _dialect(delimiter), strict=False), Sample(), 0
+def _sample(lines: list[str], dialect: type[csv.Dialect]) -> Sample:
+    reader, rows, last = csv.reader(lines, dialect, strict=False), Sample(), 0
     try:
         for cells in reader:
             rows.append((last + 1, last := reader.line_num, list(map(_clean, cells)) or [""]))
@@ -166,10 +189,10 @@ def _sample(lines: list[str], delimiter: str) -> Sample:
     return rows
 
 
-def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:
+def _fit(lines: list[str], dialect: type[csv.Dialect]) -> tuple[int, int]:
     """How many lines a separator cuts into rows of one width, and that width."""
     widths = Counter({1: 0})
-    for first, last, cells in _sample(lines, delimiter):
+    for first, last, cells in _sample(lines, dialect):
         widths[len(cells)] += (last - first + 1) * any(cells)
     count, width = max((count, width) for width, count in widths.items())
     return (count, width) if width > 1 else (0, 0)
@@ -185,8 +208,14 @@ def _header_in(sample: Sample, usual: bool) -> tuple[int, int, list[str]]:
     for at in range(first + 1, len(sample) - 1):
         if filled[at] > (most := max(filled[:at])):
             titled = most == 1 and filled[at] > 2 and (usual or len(sample[first][2]) > 2)
-            if most <= 2 and (titled or not filled[at - 1]) and filled[at] == max(filled):
+            apart = not filled[at - 1] and filled[at + 1]  # some files have a gap after every row
+            if most <= 2 and (titled or apart) and filled[at] == max(filled):
                 return sample[at]
             if most > 2:
                 break
     return sample[first]
+
+
+def _datum_in(names: list[str]) -> str | None:
+    doubtful = [names[0], *filterfalse(_PERIOD.fullmatch, names[1:])]
+    return next(filter(_DATA.fullmatch, doubtful), None)
