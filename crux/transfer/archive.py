@@ -7,10 +7,11 @@
 The checksum covers the lines before it, without their ends. A released format never changes.
 """
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -29,7 +30,7 @@ from crux.transfer.items import Document, Item, Moved
 from crux.values import decode_object, encode_object
 
 FORMAT = 1
-MARK = b'"_cruxExport"'
+START = re.compile(rb'(\xef\xbb\xbf)?\{\s*"_cruxExport"')
 
 _LATEST_MS = 253_402_300_800_000  # the year 10000, which no datetime reaches
 
@@ -58,6 +59,11 @@ def write(source: Iterable[Item], file: IO[bytes]) -> Moved:
             pending, size = [], 0
     file.write(b"\n".join([*pending, encode(_End(checksum)), b""]))
     return moved
+
+
+def is_line(row: dict[str, Any]) -> bool:
+    """Whether what is being read as a user's row is an export's header or one of its documents."""
+    return "_cruxExport" in row or (type(doc := row.get("doc")) is dict and "_cruxDoc" in doc)
 
 
 class ArchiveSource(items.Source):

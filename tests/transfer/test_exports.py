@@ -257,6 +257,24 @@ def test_a_damaged_export_is_refused_and_changes_nothing(opened, damage, error, 
     assert (contents(target), crux.Keys(target).list(), target.indexes()) == ({}, [], [])
 
 
+def test_an_export_is_never_taken_for_rows_nor_rows_for_an_export(opened):
+    (source := opened()).set("a", {})
+    file, target = exported(source), opened()
+    as_powershell_saves_it = file.decode().encode("utf-16"), "utf-16"
+    for content, encoding in as_powershell_saves_it, (file.partition(b"\n")[2], None):
+        with pytest.raises(InvalidInput, match="part of an export"):
+            imported(target, content, encoding=encoding)
+    imported(target, b'{"id":"_cruxExport"}')
+    assert list(values(target)) == ["_cruxExport"]
+
+
+@pytest.mark.parametrize("name", ["all.CSV", "tables.db"])
+def test_an_export_does_not_pose_as_another_kind_of_file(opened, tmp_path, name):
+    with pytest.raises(InvalidInput, match="is JSON Lines"):
+        data.export_to(opened(), tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_an_export_may_be_edited_once_its_checksum_is_taken_out(opened):
     (source := opened()).set("a", {"n": 1})
     lines = [json.dumps(json.loads(line)) for line in exported(source).splitlines()[:-1]]

@@ -217,6 +217,7 @@ def test_a_column_is_read_as_the_type_it_is_given(store, type, cells, expected):
         ("a.jsonl", '{"id": 1}\n[]\n', "line 2: a document is a JSON object"),
         ("a.jsonl", '{"n": 1}\n{"id": "a"}\n', "line 2: it has 'id', but .* --id"),
         ("a.jsonl", '{"_id": {"$oid": "65f"}}\n', "line 1: a key must be .* --id"),
+        ("a.jsonl", '{"id": %s}' % ("9" * 2000), "line 1: a key"),
         ("a.jsonl", '{"id": 1.5}\n', "line 1: a key must be a string"),
         ("a.jsonl", '{"x": "\\ud800"}\n', "line 1: .* surrogate"),
         ("a.json", '[{"id": 1},\n {"id": 2},\n]', "line 3: .* is not JSON"),
@@ -277,6 +278,12 @@ def test_rows_without_an_id_are_numbered_under_their_files_name(store, saved):
         "rows-00000002": {"tags": "c;d"},
         "x-00000001": {"id": 1, "a": 2, "b": 3},
     }
+
+
+def test_files_whose_names_start_alike_keep_their_rows_apart(store, saved):
+    data.import_from(store, saved("city\nOslo", "sales.2023.csv"))
+    data.import_from(store, saved(gzip.compress(b"city\nLima"), "sales.2024.csv.gz"), replace=True)
+    assert list(values(store)) == ["sales.2023-00000001", "sales.2024-00000001"]
 
 
 def test_rows_are_searched_by_the_fields_named_and_keep_when_they_were_created(store, clock):

@@ -27,6 +27,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 _TABLES = ".csv", ".tsv", ".tab"
 _JSON = ".json", ".jsonl", ".ndjson"
+_NO_EXPORTS = *_TABLES, ".xlsx", ".db", ".sqlite", ".sqlite3", ".zip"
 _WORKBOOKS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _PRIVATE = 0o600  # a copy must not be open to those whom the store is closed to
@@ -59,7 +60,7 @@ class Input:
         with ExitStack() as stack, self._explained():
             if isinstance(given := self._given, str | os.PathLike):
                 self.path, self.name = _absolute(given), os.fspath(given)
-                self.stem = Path(self.path).name.partition(".")[0]
+                self.stem = Path(self.path.removesuffix(".gz")).stem
                 # Before open(): closing that would drop the locks of a store in this process.
                 if kind := _database_kind(self.path):
                     self.kind = kind
@@ -129,7 +130,7 @@ class Input:
             raise InvalidInput(f"{self.name} is a workbook or an archive; save its sheet as CSV")
         if start.startswith(b"SQLite format 3\0"):
             raise InvalidInput(f"{self.name} is a database that is damaged, compressed or piped")
-        if archive.MARK in start[:32]:
+        if archive.START.match(start):
             return Kind.EXPORT
         text = start.decode(self._encoding, "ignore").lstrip("\ufeff \t\r\n")
         if not text:
@@ -201,6 +202,11 @@ def output(target: FilePath | IO[bytes]) -> Iterator[IO[bytes]]:
             yield target
             target.flush()
         return
+    if (ending := Path(target).suffix.lower()) in _NO_EXPORTS:
+        raise InvalidInput(
+            f"an export is JSON Lines, so name it .jsonl or .jsonl.gz, not {ending}; --tables "
+            "writes SQLite tables, and `crux backup` a store"
+        )
     with new(target) as path:
         compressed = path.lower().endswith(".gz")
         with gzip.open(path, "wb", 3) if compressed else open(path, "wb") as file:

@@ -14,6 +14,7 @@ from crux.errors import InvalidInput, LimitExceeded, shown
 from crux.namespaces import encode_name
 from crux.search import vectors
 from crux.search.cards import checked_texts
+from crux.transfer import archive
 from crux.transfer.items import UNDATED, Document, Item, Source
 from crux.transports.data import cells, files
 from crux.transports.data.files import Input, Kind
@@ -48,6 +49,11 @@ class RowSource(Source):
         for number, row in enumerate(self.rows(), 1):
             if not isinstance(row, dict):
                 raise InvalidInput(f"a document is a JSON object, not {shown(row)}")
+            if archive.is_line(row):
+                raise InvalidInput(
+                    'this is part of an export, which must be UTF-8 and start with {"_cruxExport"'
+                    f":{archive.FORMAT}}}"
+                )
             if number == 1:
                 self._id = _id_among(row) if self._id is None else self._id
                 unseen = {*self._text, *filter(None, [self._vector])}
@@ -70,7 +76,7 @@ class RowSource(Source):
         if not self._id:
             return f"{self._given.stem or 'row'}-{number:08}"
         if type(key := row.get(self._id)) is int:
-            return str(key)
+            key = str(key)
         if key is None or key == "":
             raise _keyless(f"it has no {shown(self._id)} to be its key")
         if type(key) is not str:
