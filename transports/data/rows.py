@@ -45,7 +45,7 @@ class RowSource(Source):
         return f"{self._given.name}, {self.unit} {at:,}" if at else self._given.name
 
     def __iter__(self) -> Iterator[Item]:
-        unseen = set[str]()
+        unseen, fields = set[str](), set[str]()
         for number, row in enumerate(self.rows(), 1):
             if not isinstance(row, dict):
                 raise InvalidInput(f"a document is a JSON object, not {shown(row)}")
@@ -57,8 +57,11 @@ class RowSource(Source):
             if number == 1:
                 self._id = _id_among(row) if self._id is None else self._id
                 unseen = {*self._text, *filter(None, [self._vector])}
-            if unseen:
-                unseen -= row.keys()
+            if row.keys() != fields:  # most rows have those of the row before
+                fields = set(row)
+                unseen -= fields
+                if self._id is None and (late := _id_among(row)):
+                    raise _keyless(f"it has {shown(late)}, but the rows before it have no key")
             vector = row.pop(self._vector, None) if self._vector else None
             value = Raw(encode_object(row))
             doc = Doc(1, None, self._key(row, number), number, UNDATED, UNDATED, value)
@@ -69,10 +72,6 @@ class RowSource(Source):
             raise InvalidInput(f"no row has the field {shown(unseen.pop())}")
 
     def _key(self, row: Row, number: int) -> str:
-        if self._id is None and (late := _id_among(row)):
-            raise _keyless(
-                f"it has {shown(late)}, but the rows before it have none to be their keys"
-            )
         if not self._id:
             return f"{self._given.stem or 'row'}-{number:08}"
         if type(key := row.get(self._id)) is int:

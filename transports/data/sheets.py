@@ -122,8 +122,8 @@ class Sheet:
 
     def _is_header(self, cells: list[str]) -> bool:
         """Files that have been joined each bring theirs, and a byte order mark before it."""
-        first, *rest = self._header
-        return cells[1:] == rest and any(rest) and cells[0].lstrip("\ufeff") == first
+        same = cells[0].lstrip("\ufeff") == self._header[0] and cells[1:] == self._header[1:]
+        return same and len(self.names) > 1
 
     def _named(self, cells: list[str], unnamed: list[int]) -> list[str]:
         for at in unnamed:
