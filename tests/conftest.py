@@ -6,7 +6,7 @@ import pytest
 import crux
 from crux.testing import ManualClock
 
-pytest_plugins = ["tests.children"]
+pytest_plugins = ["tests.children", "tests.postgres.servers"]
 
 # For the tests and the programs that they start: no framework may trace, or look for updates.
 os.environ |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
@@ -26,13 +26,15 @@ def path(tmp_path):
     return tmp_path / "store.db"
 
 
-@pytest.fixture(params=["memory", "file", "remote"])
+@pytest.fixture(params=["memory", "file", "remote", "postgres"])
 def open_store(request, path):
     """Opens the store of each kind, with the options of `crux.open`, and closes it afterwards."""
+    target = ":memory:" if request.param == "memory" else path
+    if request.param == "postgres":
+        target = request.getfixturevalue("postgres_url")
     with ExitStack() as stack:
 
         def open_store(**options):
-            target = ":memory:" if request.param == "memory" else path
             local = stack.enter_context(crux.open(target, **{"sweep_every": None, **options}))
             if request.param != "remote":
                 return local

@@ -4,18 +4,33 @@ A backend knows addresses, deadlines and opaque bytes. Every rule about document
 Methods that take `now` leave out the records whose deadline is at or before it.
 """
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol, TypeAlias
 
 from msgspec import Struct
 
+from crux import limits
+from crux.errors import Unavailable
 from crux.namespaces import Span
 
 Row: TypeAlias = tuple[bytes, bytes]  # address, payload
 Record: TypeAlias = tuple[bytes, int | None, bytes]  # address, deadline, payload
 # A record's address and deadline, the shelf that its card is on, and the card's vectors and texts.
 CardRow: TypeAlias = tuple[bytes, int | None, bytes, bytes, bytes]
+Locks: TypeAlias = Mapping[bytes, bool]  # by name: True to hold it alone, False to share it
+
+EVERYTHING: Locks = {b"": True}  # every writer takes this lock, one way or the other
+RETRIES = 10  # after Lost. Each has waited for a new connection, so few are ever needed
+
+
+class Lost(Unavailable):
+    """A snapshot or a write has lost its connection. Another may well succeed."""
+
+
+class Busy(Unavailable):
+    """A write did not get its locks in time."""
 
 
 class Head(Struct, frozen=True, gc=False):
@@ -136,7 +151,37 @@ class Backend(Protocol):
     def write(self) -> AbstractContextManager[Writer]:
         """A transaction, durable once its block ends and undone if it raises. One at a time."""
 
+    def news(self, wake: Callable[[], None]) -> bool:
+        """Whether `head` is worth asking again. It may call the method `wake` once it is."""
+        return True
+
     def scrub(self) -> None:
         """Take whatever has been deleted out of the files, or raise."""
 
     def close(self) -> None: ...
+
+
+class SharedBackend(Backend, ABC):
+    """One across a network. Any call may block or raise Lost, and writers work side by side."""
+
+    @abstractmethod
+    def get_many(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]: ...
+
+    @abstractmethod
+    def write(
+        self,
+        locks: Locks = EVERYTHING,
+        addresses: Sequence[bytes] = (),
+        patience: float = limits.LOCK_SECONDS,
+    ) -> AbstractContextManager[Writer]:
+        """A write that only what `locks` guard stands still for. It will `get` the addresses.
+
+        Its entries go after those of whoever commits first, so its head is final only at the end.
+        """
+
+
+def next_limit(cards: list[CardRow], budget: int) -> int:
+    """How many cards to read after these, for about `budget` bytes."""
+    sample = cards[:: len(cards) // 8]
+    size = sum(len(card[3]) + len(card[4]) for card in sample) // len(sample) + 1
+    return max(8, min(budget // size, 4 * len(cards), 2048))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -46,10 +47,18 @@ def bucket_for(given: "str | os.PathLike[str] | ObjectStore") -> Bucket:
             raise InvalidInput("a LocalStore for blobs needs a prefix: the folder to keep them in")
         given = given.prefix
     name = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
+    if isinstance(name, str) and re.fullmatch(r"(s3|gs|az)://[\w.-]+(/[\w./-]*)?", name):
+        from obstore.store import from_url
+
+        try:
+            return ObjectBucket(from_url(name))  # the provider's own variables give the rest
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise InvalidInput(f"cannot keep blobs at {name}: {cause}") from None
     if not name or not isinstance(name, str) or "\0" in name or "://" in name:
         raise InvalidInput(
-            "blobs takes a folder or an obstore store, such as obstore.store.from_url(...) gives, "
-            f"not {shown(given)}"
+            "blobs takes a folder, an obstore store, or s3://, gs:// or az:// with a bucket and a "
+            f"prefix; not {'this URL' if '://' in str(name) else shown(given)}"
         )
     return FolderBucket(os.path.abspath(os.path.expanduser(name)))
 

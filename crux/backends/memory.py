@@ -11,7 +11,7 @@ from typing import Any
 from sortedcontainers import SortedDict
 
 from crux import forks
-from crux.backends import CardRow, Head, Record, Row
+from crux.backends import Backend, CardRow, Head, Record, Row
 from crux.errors import Closed
 from crux.namespaces import Span, after
 
@@ -27,7 +27,7 @@ _LOG = b"l"  # + position: the head and the entry
 Undo = dict[bytes, Any]  # what changed keys held before; None where they held nothing
 
 
-class MemoryBackend:
+class MemoryBackend(Backend):
     """Writes go straight into the map, and leave what they replace with every open view."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import apsw
 
 from crux import limits
-from crux.backends import CardRow, Head, Record, Row, sqlite_file
+from crux.backends import Backend, CardRow, Head, Record, Row, next_limit, sqlite_file
 from crux.backends.sqlite_anchor import BUSY_READS, Anchor
 from crux.backends.sqlite_pool import Pool
 from crux.errors import Unavailable
@@ -46,7 +46,7 @@ _ROWS_PER_INSERT = 64
 _COMMITS_BEFORE_GROWING = 50  # by then, slow syncs have cost what growing the log does
 
 
-class SqliteBackend:
+class SqliteBackend(Backend):
     def __init__(self, path: str) -> None:
         self._path = path
         self._readers = Pool(path, cache_bytes=16 * limits.MIB)
@@ -267,9 +267,7 @@ class _Transaction:
                 return
             [(after,)] = self._among(_IDS, [cards[-1][0]]) or [(None,)]
             self._cursor.connection.release_memory()  # pages that are read once are no cache
-            sample = cards[:: len(cards) // 8]
-            size = sum(len(card[3]) + len(card[4]) for card in sample) // len(sample) + 1
-            limit = max(8, min(_CARDS_BYTES // size, 4 * limit, 2048))
+            limit = next_limit(cards, _CARDS_BYTES)
 
     def count_cards(self, shelf: bytes) -> int:
         [(count,)] = self._all("SELECT count(*) FROM cards WHERE shelf = ?", (shelf,))

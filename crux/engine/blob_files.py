@@ -15,7 +15,7 @@ from crux.documents import Blob
 from crux.engine import blob_ledger as ledger
 from crux.engine.blob_ledger import BLOBS, PLACED, TRASH, UPLOADS, Stored
 from crux.engine.commit import Commit
-from crux.engine.committer import Job
+from crux.engine.scopes import Scope
 from crux.errors import Corrupt, CruxError, StorageError, Unavailable
 from crux.namespaces import Namespace, starting_with
 
@@ -37,8 +37,9 @@ class BlobFiles:
     def name_of(self, file: str) -> str:
         return f"{self.store.id}/{file[:2]}/{file}"
 
-    def commit(self, apply: Callable[[Commit], Any]) -> Any:
-        return self.store.committer.run(Job(apply, alone=True))
+    def commit(self, within: bytes, apply: Callable[[Commit], Any]) -> Any:
+        """A namespace's part of the ledger changes under that namespace's lock."""
+        return self.store.run_alone(apply, Scope([within]))
 
     def find(self, namespace: Namespace, id: str) -> Stored | None:
         address = ledger.address_in(BLOBS, namespace.start, id)
@@ -84,7 +85,7 @@ class BlobFiles:
             self.check_bucket()
             with explained(self.bucket, "delete a blob"):
                 self.bucket.delete([self.name_of(a[len(TRASH) :].decode()) for a in addresses])
-            self.commit(lambda commit: commit.writer.delete(addresses))
+            self.commit(TRASH, lambda commit: commit.writer.delete(addresses))
 
     def check_bucket(self) -> None:
         """Mark the bucket on first use, and refuse another: deleting there would delete nothing."""
@@ -99,7 +100,7 @@ class BlobFiles:
             if not placed:
                 self.bucket.create(self._mark).close()
         if not placed:
-            self.commit(lambda commit: commit.writer.put([(PLACED, None, b"")]))
+            self.commit(PLACED, lambda commit: commit.writer.put([(PLACED, None, b"")]))
 
     def _trash(self) -> list[bytes]:
         snapshot = self.store.backend.snapshot()
@@ -115,6 +116,7 @@ class Upload:
     def __init__(self, files: BlobFiles, namespace: Namespace) -> None:
         self._files = files
         self._namespace = namespace
+        self._commit = partial(files.commit, namespace.start)
         self._file = os.urandom(16).hex()
         self._address = ledger.address_in(UPLOADS, namespace.start, self._file)
         self._sink: Sink | None = None
@@ -141,7 +143,7 @@ class Upload:
         blob = Blob(self._digest.hexdigest(), self._size)
         twin = files.find(self._namespace, blob.id)
         damaged = twin.file if twin and not files.is_sound(twin) else None
-        if files.commit(partial(self._enter, blob, damaged)):
+        if self._commit(partial(self._enter, blob, damaged)):
             with suppress(CruxError):  # the blob is stored; a sweep will try again
                 files.empty_trash()
         return blob
@@ -151,7 +153,7 @@ class Upload:
             self._sink.abandon()
         if self._renew_at:
             with suppress(CruxError):  # then its record is left to expire
-                self._files.commit(lambda commit: ledger.discard(commit.writer, [self._address]))
+                self._commit(lambda commit: ledger.discard(commit.writer, [self._address]))
                 self._files.empty_trash()
 
     def _write_chunk(self, data: bytes) -> Sink:
@@ -159,7 +161,7 @@ class Upload:
         if self._sink is None:
             files.check_bucket()
         if files.now() >= self._renew_at:
-            self._renew_at = files.commit(self._record)
+            self._renew_at = self._commit(self._record)
         with explained(files.bucket, "write a blob"):
             self._sink = self._sink or files.bucket.create(files.name_of(self._file))
             self._sink.write(data)

@@ -3,18 +3,21 @@
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from crux import limits
-from crux.backends import Backend
+from crux.backends import Backend, Locks, Writer
 from crux.clock import Clock
 from crux.engine import log, receipts
 from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit, Held
+from crux.engine.scopes import Scope, locks_for
 from crux.errors import (
     Closed,
     CruxError,
     LimitExceeded,
+    OutcomeUnknown,
     Stale,
     StorageError,
     Unavailable,
@@ -30,10 +33,10 @@ class Job(Pending):
     """One caller's part in a commit.
 
     `apply` finds `addresses` loaded. It must raise before it changes anything, unless the job is
-    `alone` in its commit.
+    `alone` in its commit. It must keep within its `scope`, which by default is the whole store.
     """
 
-    __slots__ = ("addresses", "alone", "apply", "once")
+    __slots__ = ("_locks", "addresses", "alone", "apply", "once", "scope")
 
     def __init__(
         self,
@@ -41,12 +44,21 @@ class Job(Pending):
         addresses: Sequence[bytes] = (),
         once: receipts.Once | None = None,
         alone: bool = False,
+        scope: Scope | None = None,
     ) -> None:
         Pending.__init__(self)
         self.apply = apply
         self.addresses = addresses if once is None else [*addresses, once.address]
         self.once = once
         self.alone = alone
+        self.scope = scope
+        self._locks: Locks | None = None
+
+    @property
+    def locks(self) -> Locks:
+        if self._locks is None:
+            self._locks = locks_for(self.scope, self.once.address if self.once else None)
+        return self._locks
 
 
 class Committer:
@@ -120,8 +132,13 @@ class Committer:
                     return _HELD_PAUSE_SECONDS if self._held else None
                 self._draining = True
                 self._attempt(jobs)
-                self._held += [job for job in jobs if isinstance(job.error, Held)]
-            deliver([job for job in jobs if not isinstance(job.error, Held)])
+                done = [j for j in jobs if not (isinstance(j.error, Held) and self._hold(j))]
+            deliver(done)
+
+    def _hold(self, job: Job) -> bool:
+        """Keep a job for later, or leave it an error and return False."""
+        self._held.append(job)
+        return True
 
     def _next_group(self) -> list[Job]:
         queue, group = self._queue, list[Job]()
@@ -131,22 +148,29 @@ class Committer:
 
     def _attempt(self, jobs: list[Job]) -> None:
         """Commit the jobs together, and leave each its value or its error."""
+        addresses = [address for job in jobs for address in job.addresses]
         try:
-            with self._backend.write() as writer:
+            with self._begin(jobs, addresses) as writer:
                 now = self._clock.now(writer.head.time)
                 commit = Commit(writer, now, self._catalogs.of(writer))
-                commit.draft.load([address for job in jobs for address in job.addresses])
+                commit.draft.load(addresses)
                 for job in jobs:
                     _apply(job, commit)
                 commit.flush()
         except Exception as error:
             for job in jobs:
                 job.error = error
-            if len(jobs) > 1 and not isinstance(error, Unavailable | Closed):
+            if len(jobs) > 1 and not isinstance(error, Unavailable | Closed | OutcomeUnknown):
                 for job in jobs:  # one may have sunk the rest, by filling the disk for example
                     self._attempt([job])
         else:
-            self._committed(commit.logged)
+            if (logged := commit.logged) and (behind := writer.head.position - logged[-1].position):
+                for entry in logged:  # other writers got to the log first
+                    entry.position += behind
+            self._committed(logged)
+
+    def _begin(self, jobs: list[Job], addresses: list[bytes]) -> AbstractContextManager[Writer]:
+        return self._backend.write()
 
 
 def _apply(job: Job, commit: Commit) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from crux import documents, forks
-from crux.backends import Backend
+from crux.backends import RETRIES, Backend, Lost, SharedBackend
 from crux.backends.buckets import Bucket
 from crux.blobs.requests import ReadBlob
 from crux.clock import Clock
@@ -19,20 +19,22 @@ from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
 from crux.engine.committer import Committer, Job
 from crux.engine.draft import Draft, decoded, result_of
+from crux.engine.fetcher import Fetcher
+from crux.engine.lanes import Lanes
 from crux.engine.listing import Listing
 from crux.engine.query import compiled
 from crux.engine.reads import Reads
 from crux.engine.receipts import Once
+from crux.engine.scopes import Scope
+from crux.engine.sweeper import Sweeper
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger, Triggers
 from crux.engine.turns import Turns
-from crux.errors import CruxError
 from crux.namespaces import Namespace, encode_name
 from crux.requests import Clear, Erase, Get, IndexCommand, List, Request, Sweep
 from crux.search.requests import Reembed
 from crux.session import Function, Root, Source
 from crux.twins import in_thread
-from crux.worker import Worker
 from crux.writes import Batch, Write
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ class LocalStore(Root):
         super().__init__()
         self.id = backend.id
         self.backend = backend
+        self.shared = isinstance(backend, SharedBackend)  # then even a point read may block
         self.clock = clock
         self.blobs = BlobFiles(self, bucket)
         self.catalogs = Catalogs()
@@ -70,8 +73,14 @@ class LocalStore(Root):
     def _start(self) -> None:
         self.triggers = Triggers(self.backend, self.clock)
         self.turns = Turns()
-        self.committer = Committer(self.backend, self.clock, self.catalogs, self._committed)
-        self._sweeper = Worker("crux-sweep", self._sweep_if_due)
+        parts = self.clock, self.catalogs, self._committed
+        self._fetcher: Fetcher | None = None
+        if isinstance(backend := self.backend, SharedBackend):
+            self.committer: Committer = Lanes(backend, *parts)
+            self._fetcher = Fetcher(backend)
+        else:
+            self.committer = Committer(backend, *parts)
+        self._sweeper = Sweeper(self, self._sweep_every, self._history)
         self._searcher: Searcher | None = None
 
     @property
@@ -88,8 +97,7 @@ class LocalStore(Root):
         doc = documents.decode(payload)
         if doc.expires_ms is None or doc.expires_ms > self.clock.now(self.backend.head().time):
             return doc
-        if self._sweep_every:
-            self._sweeper.ring()
+        self._sweeper.ring()
         return None
 
     def answer(self, namespace: Namespace, request: Request) -> Any:
@@ -110,24 +118,32 @@ class LocalStore(Root):
         if not request.mutates:
             if type(request) is ReadBlob:
                 return self.blobs.read(namespace, request)
+            for _ in range(RETRIES):
+                with suppress(Lost):
+                    return self._read(namespace, request)
             return self._read(namespace, request)
         if job := self.job(namespace, request):
             return decoded(self.committer.run(job))
         if isinstance(request, IndexCommand):
-            return upkeep.change_index(self._run_alone, namespace, request)
+            return upkeep.change_index(self.run_alone, namespace, request)
         if isinstance(request, Sweep):
-            count = upkeep.sweep(self._run_alone, self._history)
+            count = self._sweeper.sweep()
             self.blobs.empty_trash()
             return count
         assert isinstance(request, Erase)
-        count = upkeep.erase(self._run_alone, namespace)
+        count = upkeep.erase(self.run_alone, namespace)
         self.blobs.empty_trash()
         self.backend.scrub()
         return count
 
     async def aanswer(self, namespace: Namespace, request: Request) -> Any:
-        if type(request) is Get:  # it cannot block, and a thread hop would cost ten of it
-            return self.fetch(namespace, request.key)
+        if type(request) is Get:
+            if self._fetcher is None:  # it cannot block, and a thread hop would cost ten of it
+                return self.fetch(namespace, request.key)
+            payload = await self._fetcher.get(namespace.address(request.key))
+            doc = None if payload is None else documents.decode(payload)
+            if doc is None or doc.expires_ms is None:  # or else it takes the store's time, too
+                return doc
         if not request.embeds and (job := self.job(namespace, request)):
             await self.committer.asubmit(job)
             return decoded(job.result())
@@ -147,13 +163,28 @@ class LocalStore(Root):
         """The job for a request that is one commit. Its result's documents are still encoded."""
         if isinstance(request, Write):
             one = [namespace.start + request.key.encode()]
-            return Job(lambda commit: commit.write(one, (request,))[0], one, once)
+            return Job(
+                lambda commit: commit.write(one, (request,))[0], one, once, False, Scope(one)
+            )
         if isinstance(request, Batch):
             many = [namespace.start + write.key.encode() for write in request.writes]
-            return Job(lambda c: result_of(request, c.write(many, request.writes)), many, once)
+            return Job(
+                lambda c: result_of(request, c.write(many, request.writes)),
+                many,
+                once,
+                scope=Scope(many),
+            )
         if isinstance(request, Clear):
-            return Job(partial(upkeep.clear, namespace=namespace), once=once, alone=True)
+            return Job(
+                partial(upkeep.clear, namespace=namespace),
+                once=once,
+                alone=True,
+                scope=Scope(subtrees=[namespace]),
+            )
         return None
+
+    def run_alone(self, apply: Callable[[Commit], Any], scope: Scope | None = None) -> Any:
+        return self.committer.run(Job(apply, alone=True, scope=scope))
 
     def begin(self, *, writable: bool) -> LocalTransaction:
         self.check_open()
@@ -165,11 +196,10 @@ class LocalStore(Root):
         return _LocalSource(self, function, wake)
 
     def shut_down(self) -> None:
-        self._sweeper.stop()
-        if self._sweep_every and self._wrote:  # a short program would otherwise never sweep
-            with suppress(CruxError):
-                self._sweep_if_due()
+        self._sweeper.close(last_sweep=self._wrote)  # a short program would otherwise never sweep
         self.committer.close()
+        if self._fetcher:
+            self._fetcher.close()
         self.triggers.close()
         self.backend.close()
         self._searcher = None
@@ -192,30 +222,10 @@ class LocalStore(Root):
         finally:
             snapshot.close()
 
-    def _run_alone(self, apply: Callable[[Commit], Any]) -> Any:
-        return self.committer.run(Job(apply, alone=True))
-
     def _committed(self, entries: list[log.Entry]) -> None:
         self._wrote |= bool(entries)
         self.triggers.notify(entries)
-        if self._sweep_every:
-            self._sweeper.start(self._sweep_every)
-
-    def _sweep_if_due(self) -> float | None:
-        """Look before taking the write lock, so that an idle store stays idle."""
-        snapshot = self.backend.snapshot()
-        try:
-            oldest = snapshot.log(0, 1)
-            due = bool(snapshot.expired(self.clock.now(snapshot.head.time), 1)) or any(
-                position <= snapshot.head.position - self._history for position, _ in oldest
-            )
-        finally:
-            snapshot.close()
-        if due:
-            upkeep.sweep(self._run_alone, self._history)
-        with suppress(CruxError):  # the trash waits for a process that has the bucket
-            self.blobs.empty_trash()
-        return self._sweep_every
+        self._sweeper.start()
 
 
 class _LocalSource:

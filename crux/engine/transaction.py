@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from crux import limits
-from crux.backends import Reader, Snapshot
+from crux.backends import RETRIES, Lost, Reader, Snapshot
 from crux.embedding import steps as embedding
 from crux.engine import claims, receipts
 from crux.engine.commit import Commit
@@ -16,10 +16,11 @@ from crux.engine.draft import Draft, Plan, decoded, result_of
 from crux.engine.reads import Reads
 from crux.engine.readset import ReadSet
 from crux.engine.receipts import Once
+from crux.engine.scopes import Scope
 from crux.engine.turns import Turn
 from crux.errors import Corrupt, CruxError, LimitExceeded, Stale, UsageError
 from crux.namespaces import Namespace
-from crux.requests import Clear, Request
+from crux.requests import Clear, Get, Request
 from crux.session import Function, Transaction
 from crux.writes import Batch, Write
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from crux.engine.local import LocalStore
 
 _LOSSES_BEFORE_CLAIM = 5
+_CLAIMING = Scope([claims.CLAIMS.start])
 
 Undo = tuple[dict[bytes, Any], dict[bytes, Any], list[bytes]]  # a dict, what it held, what is new
 
@@ -70,6 +72,17 @@ class LocalTransaction(Transaction):
         return self._answer(namespace, request)
 
     def _answer(self, namespace: Namespace, request: Request) -> Any:
+        """If its snapshot is lost, it goes on with another, as it does after `release`."""
+        for _ in range(RETRIES):
+            try:
+                return self._step(namespace, request)
+            except Lost:
+                if not self.pinned:  # the snapshot is the caller's
+                    raise
+                self.release()
+        return self._step(namespace, request)
+
+    def _step(self, namespace: Namespace, request: Request) -> Any:
         reads = self._resume()
         if not request.mutates:
             return reads.answer(namespace, request)
@@ -105,7 +118,7 @@ class LocalTransaction(Transaction):
     def check_once(self) -> None:
         """Raise Repeat if this transaction was committed before, so that it need not run."""
         if self.once:
-            receipts.check(self._resume().documents([self.once.address])[0], self.once)
+            receipts.check(self._answer(receipts.RECEIPTS, Get(self.once.slot)), self.once)
 
     def commit(self) -> None:
         reads, ticket = self._reads or self.start(), self._ticket
@@ -120,7 +133,9 @@ class LocalTransaction(Transaction):
                 _withdraw(commit, ticket)
             return self.result
 
-        self.result = self._store.committer.run(Job(apply, once=self.once))
+        written = reads.draft.edits if ticket is None else [*reads.draft.edits, *_CLAIMING.writes]
+        job = Job(apply, once=self.once, scope=Scope(written, reads.seen))
+        self.result = self._store.committer.run(job)
         self._ticket = None
 
     def restart(self) -> None:
@@ -157,7 +172,9 @@ class LocalTransaction(Transaction):
         if (ticket := self._ticket) is not None:
             self._ticket = None
             with suppress(CruxError):  # then the claim is left to expire
-                self._store.committer.submit(Job(lambda commit: _withdraw(commit, ticket)))
+                self._store.committer.submit(
+                    Job(partial(_withdraw, ticket=ticket), scope=_CLAIMING)
+                )
 
     def _pin(self) -> tuple[Reader, int]:
         self._snapshot, self._released = self._store.backend.snapshot(), False
@@ -197,12 +214,14 @@ class LocalTransaction(Transaction):
 
         while self.open:
             if time.monotonic() >= renew_at:
-                self._ticket = store.committer.run(Job(file))
+                self._ticket = store.committer.run(Job(file, scope=_CLAIMING))
                 renew_at = time.monotonic() + turn.patience / 2
                 turn.deadline = time.monotonic() + turn.patience
             reader, now = self._pin()
             try:
                 ahead = claims.ahead(store.catalogs.of(reader).claims(reader), self._ticket, now)
+            except Lost:
+                continue
             finally:
                 self.release()
             if not (waiting := sum(claim.reads.overlaps(turn.wanted) for claim in ahead)):

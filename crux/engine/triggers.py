@@ -5,11 +5,13 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 
-from crux.backends import Backend, Reader
+from crux.backends import Backend, Lost, Reader
 from crux.clock import Clock
 from crux.engine import log
 from crux.engine.readset import ReadSet
+from crux.errors import Unavailable
 from crux.worker import Worker
 
 # Waking costs about 100 µs, so this keeps an idle watcher under 1% of a core.
@@ -74,13 +76,11 @@ class Triggers:
                 self._polling = True
                 self._worker.ring()
         if late:  # changes went by between the query's snapshot and now
-            snapshot = self._backend.snapshot()
-            try:
-                if reads.outdated(snapshot, trigger.position, 0):
-                    with self._lock:
-                        self._fire([trigger])
-            finally:
-                snapshot.close()
+            with suppress(Unavailable), closing(self._backend.snapshot()) as snapshot:
+                if not reads.outdated(snapshot, trigger.position, 0):
+                    return None
+            with self._lock:
+                self._fire([trigger])
         return None
 
     def disarm(self, trigger: Trigger) -> None:
@@ -121,12 +121,10 @@ class Triggers:
             with self._lock:
                 self._polling = bool(self._armed)
                 return POLL_SECONDS if self._polling else None
-        if self._backend.head().position > self._position:
-            snapshot = self._backend.snapshot()
-            try:
+        backend = self._backend
+        if backend.news(self._worker.ring) and backend.head().position > self._position:
+            with suppress(Lost), closing(backend.snapshot()) as snapshot:
                 self.catch_up(snapshot, self._clock.now(snapshot.head.time))
-            finally:
-                snapshot.close()
         elif self._deadlines:
             self._expire(self._clock.now())
         return POLL_SECONDS

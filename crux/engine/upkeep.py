@@ -5,20 +5,23 @@ Each function here is a job that is alone in its commit, or a series of such job
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 from crux import limits
 from crux.documents import Index
 from crux.engine import blob_ledger, claims, indexes, log, receipts
 from crux.engine.commit import Commit
 from crux.engine.readset import ReadSet
+from crux.engine.scopes import Scope
 from crux.errors import LimitExceeded, NotFound
 from crux.namespaces import SYSTEM_PLANE, Namespace, Span, after
 from crux.requests import AddIndex, IndexCommand
 
-Run: TypeAlias = Callable[[Callable[[Commit], Any]], Any]
-
 _CHUNK = 2_000  # documents in one commit of a long task; other writers get in between
+
+
+class Run(Protocol):
+    def __call__(self, apply: Callable[[Commit], Any], scope: Scope | None = None) -> Any: ...
 
 
 def clear(commit: Commit, namespace: Namespace) -> int:
@@ -116,7 +119,7 @@ def change_index(run: Run, namespace: Namespace, request: IndexCommand) -> None:
     if run(begin):
         rest: Span | None = namespace.spans(deep=True)[0]
         while rest:
-            rest = run(partial(_refile_chunk, span=rest))
+            rest = run(partial(_refile_chunk, span=rest), Scope(subtrees=[namespace]))
         if adding:
             run(finish)
 

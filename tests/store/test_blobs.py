@@ -207,7 +207,7 @@ def test_a_process_with_the_wrong_folder_says_so_and_forgets_nothing(path):
 
 
 def test_bad_places(path):
-    for bad in "", 5, "s3://bucket", LocalStore():
+    for bad in "", 5, "ftp://bucket", LocalStore():
         with pytest.raises(crux.InvalidInput, match="blobs"):
             crux.open(blobs=bad)
     path.write_bytes(b"")
