@@ -161,11 +161,48 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+class Graph(Struct, frozen=True):
+    """An approximate index of a shelf's vectors, as one snapshot sees it."""
+
+    shelf: bytes
+    through: int  # how far it has got among the shelf's cards
+    effort: int  # the last that was measured; 0 before that
+    unmeasured: bool  # it has been built, or has doubled, since
+    operators: str  # for the backend
+
+
+class GraphStore(Protocol):
+    def find(self, reader: Reader, shelf: bytes) -> Graph | None: ...
+
+    def nearest(
+        self, reader: Reader, graph: Graph, vector: bytes, count: int, effort: int
+    ) -> tuple[list[CardRow], float]:
+        """The cards of the best `count` among `effort` candidates, and the last one's cosine.
+
+        That is 1 if there were too few to tell anything of the others.
+        """
+
+    def outside(self, reader: Reader, graph: Graph) -> Iterator[list[CardRow]]:
+        """The shelf's cards that are not in the graph yet."""
+
+    def grow(self, shelf: bytes, dimension: int, measure: Callable[[], int]) -> bool:
+        """Make a graph or bring it forward, unless another process is. False if there can be none.
+
+        `measure` is called for its effort whenever that is due.
+        """
+
+    def close(self) -> None:
+        """Make a `grow` that is under way raise Closed."""
+
+
 class SharedBackend(Backend, ABC):
     """One across a network. Any call may block or raise Lost, and writers work side by side."""
 
     @abstractmethod
     def get_many(self, addresses: Sequence[bytes]) -> dict[bytes, bytes]: ...
+
+    @abstractmethod
+    def graphs(self) -> GraphStore: ...
 
     @abstractmethod
     def write(

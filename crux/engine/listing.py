@@ -45,6 +45,11 @@ class Listing:
             reads.expire_at(deadline)
         return total
 
+    def stored(self) -> Iterator[list[JsonDoc]]:
+        """The matches that the draft has left as they are, a few at a time, in any order."""
+        found = self._stored(self._plan(), limits.PAGE, None, None)[0]
+        return iter(lambda: list(islice(found, 512)), [])
+
     def page(self, request: List, reads: ReadSet | None) -> JsonPage:
         query = self._query
         start = None if request.cursor is None else cursors.decode(query.identity, request.cursor)

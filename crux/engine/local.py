@@ -201,6 +201,8 @@ class LocalStore(Root):
         if self._fetcher:
             self._fetcher.close()
         self.triggers.close()
+        if self._searcher:
+            self._searcher.close()
         self.backend.close()
         self._searcher = None
 

@@ -55,7 +55,7 @@ class Reads:
                 query = compiled(namespace, request, request.order_by)
                 return Listing(self.draft, self.catalog, query).page(request, self.seen)
             case Search():
-                return self.store.searcher.find(namespace, request, self.draft, self.seen)
+                return self.store.searcher.find(namespace, request, self)
             case Cards():
                 return self._cards(list(map(namespace.address, request.keys)))
             case Unembedded():

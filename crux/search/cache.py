@@ -46,21 +46,35 @@ class Cache:
         self.nbytes = 0
 
     def visit(
-        self, namespace: Namespace, draft: Draft, drafted: set[bytes], parts: Parts, visit: Visit
+        self,
+        namespace: Namespace,
+        draft: Draft,
+        drafted: set[bytes],
+        parts: Parts,
+        visit: Visit,
+        shortcut: Callable[[], bool] | None = None,
     ) -> None:
-        """Show `visit` some indexes that together hold the namespace as the draft sees it."""
+        """Show `visit` some indexes that together hold the namespace as the draft sees it.
+
+        Past the budget, `shortcut` may deal with the stored cards instead, and then returns True.
+        """
         reader = draft.reader
         differing = self._visit_kept(namespace, reader, reader, drafted, parts, visit)
         if differing is None:
             differing = drafted
-            for piece in _pieces(namespace, reader, parts):
-                visit(piece, drafted, False)
+            if not (shortcut and self._is_too_large(namespace, parts) and shortcut()):
+                for cards in stored_cards(namespace, reader, parts):
+                    visit(piece(namespace, cards, parts, reader), drafted, False)
         if differing:
             visit(_overlay(namespace, draft, differing, parts), (), False)
 
     def clear(self) -> None:
         with self._lock:
             self._drop(list(self._entries))
+
+    def _is_too_large(self, namespace: Namespace, parts: Parts) -> bool:
+        entry = self._entries.get(namespace.start)
+        return entry is None or parts in entry.too_large
 
     def _visit_kept(
         self,
@@ -127,7 +141,7 @@ class Cache:
         try:
             if changed and index.filled:
                 _replace(index, changed, reader.cards, reader.get)
-            if index.has(parts) or parts in entry.too_large or _put_off(entry, reader, parts):
+            if index.has(parts) or parts in entry.too_large or self._put_off(entry, reader, parts):
                 sound = True
             else:
                 empty = not index.filled
@@ -138,6 +152,22 @@ class Cache:
                 entry.index = Index(index.namespace)
             self._weigh(entry)
         return entry.index.has(parts)
+
+    def _put_off(self, entry: _Entry, reader: Reader, parts: Parts) -> bool:
+        """Whether to scan instead of loading: the vectors alone cannot fit, or this is the first
+        search of many of them, and may be the only one."""
+        first, entry.asked_before = not entry.asked_before, True
+        count = size = 0
+        for shelf in (
+            reader.shelves(entry.index.namespace.spans()[0], 0) if parts.dimensions else ()
+        ):
+            if (model := model_of(shelf)) and model.dimension in parts.dimensions:
+                count += (cards := reader.count_cards(shelf))
+                size += cards * 4 * model.dimension
+        if size > self._budget:
+            entry.too_large.add(parts)
+            return True
+        return first and not (parts.languages or parts.fields) and count > limits.EXACT_VECTORS
 
     def _weigh(self, entry: _Entry) -> None:
         if (nbytes := entry.index.nbytes) != entry.nbytes:
@@ -173,15 +203,6 @@ def _overlay(namespace: Namespace, draft: Draft, addresses: set[bytes], parts: P
     return index
 
 
-def _put_off(entry: _Entry, reader: Reader, parts: Parts) -> bool:
-    """A first search of many vectors may be the only one, and a scan is quicker than a load."""
-    first, entry.asked_before = not entry.asked_before, True
-    if not first or parts.languages or parts.fields:
-        return False
-    shelves = reader.shelves(entry.index.namespace.spans()[0], 0)
-    return sum(map(reader.count_cards, shelves)) > limits.EXACT_VECTORS
-
-
 def _changed(namespace: Namespace, reader: Reader, since: int) -> set[bytes] | None:
     """What has changed in a namespace after a position, or None if the log cannot tell."""
     found: set[bytes] = set()
@@ -211,8 +232,7 @@ def _fill(index: Index, reader: Reader, wanted: Parts, budget: int) -> bool:
     parts = index.open_parts(wanted)
     for shelf in reader.shelves(index.namespace.spans()[0], 0):
         if (model := model_of(shelf)) and model.dimension in parts.dimensions:
-            if (count := reader.count_cards(shelf)) * 4 * model.dimension > budget:
-                return False
+            count = reader.count_cards(shelf)
             index.matrices[model.dimension].reserve(count + count // 16)
         for cards in _walk(reader, shelf, parts):
             index.add(cards, parts, reader.get, seen=index.filled)
@@ -222,13 +242,16 @@ def _fill(index: Index, reader: Reader, wanted: Parts, budget: int) -> bool:
     return True
 
 
-def _pieces(namespace: Namespace, reader: Reader, parts: Parts) -> Iterator[Index]:
-    """The namespace in small indexes, one at a time."""
+def stored_cards(namespace: Namespace, reader: Reader, parts: Parts) -> Iterator[list[CardRow]]:
     for shelf in reader.shelves(namespace.spans()[0], 0):
-        for cards in _walk(reader, shelf, parts):
-            (index := Index(namespace)).open_parts(parts)
-            index.add(cards, parts, reader.get)
-            yield index
+        yield from _walk(reader, shelf, parts)
+
+
+def piece(namespace: Namespace, cards: list[CardRow], parts: Parts, reader: Reader) -> Index:
+    """A small index of some stored cards, all from one shelf."""
+    (index := Index(namespace)).open_parts(parts)
+    index.add(cards, parts, reader.get)
+    return index
 
 
 def _walk(reader: Reader, shelf: bytes, parts: Parts) -> Iterator[list[CardRow]]:

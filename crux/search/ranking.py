@@ -2,15 +2,15 @@
 
 import heapq
 from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 from msgspec.structs import astuple
 
 from crux import documents
-from crux.backends import Backend
-from crux.engine.draft import Draft
+from crux.backends import Backend, SharedBackend
 from crux.engine.query import compiled_filter
-from crux.engine.readset import ReadSet
+from crux.engine.reads import Reads
 from crux.errors import Corrupt, NoEmbedder
 from crux.namespaces import Namespace, locate, start_of
 from crux.search import columns
@@ -18,10 +18,12 @@ from crux.search.arrays import SLACK, Floats, Ints, Mask, kth_best, union
 from crux.search.bm25 import Bm25
 from crux.search.cache import Cache
 from crux.search.cards import Card, Model, card_in, mismatch
+from crux.search.graphs import Graphs
 from crux.search.hits import Explanation, Found, Hit
 from crux.search.index import KEY, Index, Parts
 from crux.search.postings import Matches
 from crux.search.requests import Search
+from crux.search.shortlist import Shortlist
 
 _hit: Callable[..., Hit] = Hit
 
@@ -33,21 +35,30 @@ _PLACES = 6  # float32 holds no more, and rounding lets an identical vector scor
 class Searcher:
     def __init__(self, backend: Backend, budget: int) -> None:
         self.cache = Cache(backend, budget)
+        self.graphs = Graphs(backend) if isinstance(backend, SharedBackend) else None
 
-    def find(self, namespace: Namespace, request: Search, draft: Draft, seen: ReadSet) -> Found:
+    def close(self) -> None:
+        if self.graphs:
+            self.graphs.close()
+
+    def find(self, namespace: Namespace, request: Search, reads: Reads) -> Found:
         try:
-            return _Ranking(namespace, request, draft, seen).find(self.cache)
+            return _Ranking(self, namespace, request, reads).find()
         except Corrupt:  # an index may hold the damage, and outlive its repair
             self.cache.clear()
             raise
 
 
 class _Ranking:
-    def __init__(self, namespace: Namespace, request: Search, draft: Draft, seen: ReadSet) -> None:
+    def __init__(
+        self, searcher: Searcher, namespace: Namespace, request: Search, reads: Reads
+    ) -> None:
+        self._cache, self._graphs = searcher.cache, searcher.graphs
         self._namespace = namespace
         self._request = request
-        self._draft = draft
-        self._seen = seen
+        self._reads = reads
+        self._draft = reads.draft
+        self._seen = reads.seen
         self._count = request.offset + request.limit
         self._best: list[tuple[float, bytes, Namespace]] = []  # with scores negated
         self._unembedded = False
@@ -71,7 +82,7 @@ class _Ranking:
         self._filter = compiled_filter(request.filter)
         self._prefix = request.prefix and compiled_filter({"key": {"$prefix": request.prefix}})
 
-    def find(self, cache: Cache) -> Found:
+    def find(self) -> Found:
         fields = self._filter.fields if self._filter else frozenset()
         parts = Parts(
             frozenset([self._model.dimension] if self._model else ()),
@@ -81,13 +92,19 @@ class _Ranking:
         places = self._places() if self._model or self._bm25 else []
         self._one_place = len(places) == 1
 
+        def visit(namespace: Namespace, drafted: set[bytes]) -> None:
+            shortcut = None
+            if self._graphs and self._model:
+                shortcut = partial(self._by_graph, namespace, drafted, parts)
+            self._cache.visit(namespace, self._draft, drafted, parts, self._visit, shortcut)
+
         for namespace, drafted in places:
-            cache.visit(namespace, self._draft, drafted, parts, self._visit)
+            visit(namespace, drafted)
         if self._counting:  # that pass only gathered keyword statistics from several indexes
             self._counting = False
             for namespace, drafted in places:
                 if namespace.start in self._promising:
-                    cache.visit(namespace, self._draft, drafted, parts, self._visit)
+                    visit(namespace, drafted)
         return Found(self._hits(), self._unembedded)
 
     def _places(self) -> list[tuple[Namespace, set[bytes]]]:
@@ -136,6 +153,55 @@ class _Ranking:
             assert keywords is not None
             scores = keywords[rows := (keywords > 0).nonzero()[0]]
         self._keep(index, rows, scores)
+
+    def _by_graph(self, namespace: Namespace, drafted: set[bytes], parts: Parts) -> bool:
+        """Visit only such stored cards as may be among the best, if a graph can tell which."""
+        assert self._graphs and self._vector is not None
+        draft, weight = self._draft, self._request.keyword_weight
+        if not (neighbours := self._graphs.of(draft.reader, namespace, len(self._vector))):
+            return False
+        shortlist = Shortlist(namespace, drafted, parts, self._reads, self._visit)
+        if self._bm25:
+            self._promising.add(namespace.start)
+            visit = partial(self._by_keywords, shortlist, drafted)
+            self._cache.visit(
+                namespace, draft, drafted, parts._replace(dimensions=frozenset()), visit
+            )
+        if not self._counting:
+            weight = weight if self._bm25 else 0
+            shortlist.visit(neighbours, self._vector, self._request, weight, self._bar)
+        return True
+
+    def _by_keywords(
+        self,
+        shortlist: Shortlist,
+        drafted: set[bytes],
+        index: Index,
+        hidden: Collection[bytes],
+        _: bool,
+    ) -> None:
+        """Count an index's terms or, after that, note what they add to each stored card's score."""
+        assert self._bm25
+        live, deadline = index.live(self._draft.now, drafted.union(hidden))
+        self._seen.expire_at(deadline)
+        postings = index.postings[self._bm25.language]
+        matches = postings.matches(self._bm25.terms, live)
+        if self._counting:
+            self._bm25.count(postings.size(live), matches)
+        elif matches:
+            scores, allowed = (
+                self._bm25.scores(matches, len(index.addresses)),
+                self._allowed(index, live),
+            )
+            strengths = self._bm25.strength(scores if allowed is None else scores * allowed)
+            shortlist.note(index, strengths * self._request.keyword_weight)
+
+    def _bar(self) -> float:
+        """What a document must score, by now, to be a hit."""
+        best, threshold = heapq.nsmallest(self._count, self._best), self._request.threshold
+        if len(best) == self._count:
+            return -best[-1][0]
+        return -np.inf if threshold is None else threshold
 
     def _allowed(self, index: Index, live: Mask | None) -> Mask | None:
         allowed, rows = live, len(index.addresses)

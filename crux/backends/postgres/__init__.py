@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import psycopg
 
 from crux import forks, limits
-from crux.backends import EVERYTHING, Head, Locks, Lost, SharedBackend
+from crux.backends import EVERYTHING, GraphStore, Head, Locks, Lost, SharedBackend
 from crux.backends.postgres import schema
 from crux.backends.postgres.bucket import PostgresBucket
 from crux.backends.postgres.listener import Listener
@@ -51,11 +51,16 @@ class PostgresBackend(SharedBackend):
     ) -> PostgresWriter:
         return PostgresWriter(self._pool, self.id, locks, addresses, patience)
 
+    def graphs(self) -> GraphStore:
+        from crux.backends.postgres.graphs import PostgresGraphs  # it brings numpy with it
+
+        return PostgresGraphs(self._pool, self.id)
+
     def news(self, wake: Callable[[], None]) -> bool:
         return self._listener.news(wake)
 
     def scrub(self) -> None:
-        pass
+        """The database's files are its own: a vacuum frees dead rows, and zeroes nothing."""
 
     def close(self) -> None:
         self._pool.close()

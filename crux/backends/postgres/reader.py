@@ -72,7 +72,7 @@ _LOG = (
     "SELECT position, entry FROM @log WHERE position > $1 AND position <= $2 "
     "ORDER BY position LIMIT $3"
 )
-_CARDS_BYTES = 2 * limits.MIB
+CARDS_BYTES = 2 * limits.MIB
 _READING = "REPEATABLE READ READ ONLY"
 
 
@@ -178,7 +178,7 @@ class PostgresReader:
             yield cards
             if len(cards) < limit:
                 return
-            start, limit = cards[-1][0], next_limit(cards, _CARDS_BYTES)
+            start, limit = cards[-1][0], next_limit(cards, CARDS_BYTES)
 
     def count_cards(self, shelf: bytes) -> int:
         [(count,)] = self.rows(_COUNT_CARDS, shelf)

@@ -14,6 +14,11 @@ from crux.errors import Incompatible, NotFound, StorageError
 CUT = 1200
 
 
+def qualified(sql: str, schema: str) -> bytes:
+    """In a statement, `@` stands for the store's schema."""
+    return sql.replace("@", f'"{schema}".').encode()
+
+
 def cut(value: str) -> str:
     return f"substring({value}::bytea for {CUT})"
 
@@ -84,6 +89,16 @@ MIGRATIONS = [
     );
     INSERT INTO @log VALUES (0, 0, 0, 0, 0, '');
 
+    -- Their `points` have a type of pgvector's, so that table is made with the first graph.
+    CREATE TABLE @graphs (
+        rack bytea PRIMARY KEY,
+        operators text NOT NULL,
+        through bigint NOT NULL DEFAULT 0,
+        effort bigint NOT NULL DEFAULT 0,
+        measured bigint NOT NULL DEFAULT 0,
+        added bigint NOT NULL DEFAULT 0
+    );
+
     CREATE TABLE @files (
         name bytea, start bigint, data bytea NOT NULL, PRIMARY KEY (name, start)
     );
@@ -114,7 +129,7 @@ def prepare(connection: psycopg.Connection[Any], schema: str, *, create: bool) -
     """Bring the schema to the current format, and give the store's id. Processes may race here."""
 
     def run(sql: str) -> Any:
-        return connection.execute(sql.replace("@", f'"{schema}".').encode())
+        return connection.execute(qualified(sql, schema))
 
     if connection.info.server_version < 140_000:
         raise Incompatible("Crux needs PostgreSQL 14 or later")

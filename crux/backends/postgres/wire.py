@@ -6,6 +6,7 @@ It uses psycopg's libpq layer: a cursor for each statement would cost more than 
 import selectors
 import struct
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import psycopg
@@ -14,6 +15,7 @@ from psycopg.adapt import Transformer
 
 from crux import limits
 from crux.backends import Busy, Lost
+from crux.backends.postgres.schema import qualified
 from crux.errors import Corrupt, CruxError, StorageError
 
 Statement: TypeAlias = tuple[str, Sequence[bytes | int]]  # an int is sent as a bigint
@@ -88,12 +90,12 @@ def explain(error: psycopg.Error) -> CruxError:
 
 
 class Wire:
-    """For one thread at a time. In a statement, `@` stands for the store's schema."""
+    """For one thread at a time."""
 
     def __init__(self, connection: psycopg.Connection[Any], schema: str) -> None:
         self._connection = connection
         self._pq = connection.pgconn
-        self._schema = schema
+        self._text = partial(qualified, schema=schema)
         self._loader = Transformer(connection)
         # Behind a pooler, the next transaction may have another session: nothing is left in one.
         self._direct = is_direct(connection)
@@ -194,6 +196,3 @@ class Wire:
         if failure:
             raise failure
         return answers
-
-    def _text(self, sql: str) -> bytes:
-        return sql.replace("@", f'"{self._schema}".').encode()
