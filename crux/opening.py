@@ -64,9 +64,7 @@ def open(
         remote = _opener(url[1].lower())(name, key=key, timeout=timeout)
         return remote.with_embedder(embedder) if embedder else remote
     if key is not None:
-        raise InvalidInput(
-            f"a key is for a server, but {shown(described(name))} does not start with ws://"
-        )
+        raise InvalidInput("a key is for a server, and this store's name does not start with ws://")
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise InvalidInput(f"timeout must be a number of seconds, not {shown(timeout)}")
     if type(history) is not int or history < 1:
@@ -97,7 +95,7 @@ aopen = threaded(open)
 
 def described(target: str) -> str:
     """A store's path or URL as it may be shown: without a login or parameters."""
-    return re.sub(r"(?s)^([\w+.-]+://)(?:.*@)?([^?]*).*", r"\1\2", target)
+    return re.sub(r"(?s)^([\w+.-]+://)(?:[^/]*@)?([^?]*).*", r"\1\2", target)
 
 
 def _database(url: str, create: bool, timeout: float) -> tuple[Backend, Bucket]:

@@ -148,6 +148,10 @@ class Backend(Protocol):
 
     def snapshot(self) -> Snapshot: ...
 
+    def reserved_snapshot(self) -> Snapshot:
+        """Where snapshots are scarce, one that neither waits for the others nor gives way."""
+        return self.snapshot()
+
     def write(self) -> AbstractContextManager[Writer]:
         """A transaction, durable once its block ends and undone if it raises. One at a time."""
 

@@ -29,6 +29,8 @@ class Scope(Struct, gc=False):
 def locks_for(scope: Scope | None, receipt: bytes | None = None) -> Locks:
     if scope is None:
         return EVERYTHING
+    if len(scope.writes) == 1 and not (scope.reads or scope.subtrees or receipt):  # the usual write
+        return _locks(start_of(*scope.writes), True)
     wanted = [(start, True) for start in _places(scope.writes)]
     wanted += [(namespace.tree, True) for namespace in scope.subtrees]
     if scope.reads:
@@ -40,10 +42,11 @@ def locks_for(scope: Scope | None, receipt: bytes | None = None) -> Locks:
 
 
 def joined(many: Sequence[Locks]) -> Locks:
-    if len(many) == 1:
+    distinct = {id(each): each for each in many}.values()  # one namespace's are one object
+    if len(distinct) == 1:
         return many[0]
     locks = {b"": False}
-    for each in many:
+    for each in distinct:
         for name, alone in each.items():
             locks[name] = alone or locks.get(name, False)
     return EVERYTHING if locks[b""] or len(locks) > _MOST_LOCKS else locks

@@ -77,8 +77,8 @@ class LocalTransaction(Transaction):
             try:
                 return self._step(namespace, request)
             except Lost:
-                if not self.pinned:  # the snapshot is the caller's
-                    raise
+                if not self.pinned:  # the snapshot is the caller's, who must start over
+                    raise Stale from None
                 self.release()
         return self._step(namespace, request)
 

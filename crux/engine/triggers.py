@@ -123,7 +123,7 @@ class Triggers:
                 return POLL_SECONDS if self._polling else None
         backend = self._backend
         if backend.news(self._worker.ring) and backend.head().position > self._position:
-            with suppress(Lost), closing(backend.snapshot()) as snapshot:
+            with suppress(Lost), closing(backend.reserved_snapshot()) as snapshot:
                 self.catch_up(snapshot, self._clock.now(snapshot.head.time))
         elif self._deadlines:
             self._expire(self._clock.now())

@@ -100,7 +100,7 @@ class Cache:
                 if parts.dimensions or parts.fields:  # these build what they need as they are used
                     self._weigh(entry)
                 return hidden
-        with closing(self._backend.snapshot()) as newer:
+        with closing(self._backend.reserved_snapshot()) as newer:
             return self._visit_kept(namespace, own, newer, drafted, parts, visit)
 
     def _entry(self, namespace: Namespace, reader: Reader) -> _Entry:

@@ -74,7 +74,7 @@ class Graphs:
     def _grow(self, shelf: bytes) -> None:
         model = model_of(shelf)
         assert model
-        with closing(self._backend.snapshot()) as reader:
+        with closing(self._backend.reserved_snapshot()) as reader:
             if reader.count_cards(shelf) <= limits.EXACT_VECTORS:
                 return
         measure = partial(self._measure, shelf, model.dimension)
@@ -84,7 +84,7 @@ class Graphs:
 
     def _measure(self, shelf: bytes, dimension: int) -> int:
         """The least effort at which the graph finds what a scan does, or 0 if there is none."""
-        with closing(self._backend.snapshot()) as reader:
+        with closing(self._backend.reserved_snapshot()) as reader:
             graph, queries = self._graphs.find(reader, shelf), _queries(reader, shelf, dimension)
             if graph is None or not len(queries):
                 return 0

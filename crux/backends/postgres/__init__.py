@@ -9,7 +9,7 @@ from crux.backends import EVERYTHING, GraphStore, Head, Locks, Lost, SharedBacke
 from crux.backends.postgres import schema
 from crux.backends.postgres.bucket import PostgresBucket
 from crux.backends.postgres.listener import Listener
-from crux.backends.postgres.pool import Address, Pool
+from crux.backends.postgres.pool import Address, Pool, Seat
 from crux.backends.postgres.reader import GET, HEAD, PostgresSnapshot, getting
 from crux.backends.postgres.wire import explain
 from crux.backends.postgres.writer import PostgresWriter
@@ -41,7 +41,10 @@ class PostgresBackend(SharedBackend):
         return Head(*self._pool.run(HEAD)[0])
 
     def snapshot(self) -> PostgresSnapshot:
-        return PostgresSnapshot(self._pool)
+        return PostgresSnapshot(self._pool, self._pool.seat())
+
+    def reserved_snapshot(self) -> PostgresSnapshot:
+        return PostgresSnapshot(self._pool, Seat())
 
     def write(
         self,

@@ -33,7 +33,7 @@ _DEFAULTS = {
 }
 _SNAPSHOTS = 10
 _POINT_READS = 4
-_IDLE_SECONDS = 0.05  # a snapshot that has gone unused for this long gives way to one that waits
+_IDLE_SECONDS = 0.1  # a snapshot that has gone unused for this long gives way to one that waits
 
 
 class Address:
@@ -130,7 +130,7 @@ class Pool:
             pause = min(2 * pause + 0.01, 0.5)
 
     def give(self, wire: Wire) -> None:
-        if wire.sound:
+        if wire.sound and len(self._idle) < self.address.snapshots + _POINT_READS:
             self._idle.append(wire)
         else:
             wire.close()

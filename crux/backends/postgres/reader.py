@@ -6,7 +6,7 @@ from functools import cache
 
 from crux import limits
 from crux.backends import CardRow, Head, Lost, Row, next_limit
-from crux.backends.postgres.pool import Pool
+from crux.backends.postgres.pool import Pool, Seat
 from crux.backends.postgres.schema import CUT, cut, equal, rack, within
 from crux.backends.postgres.wire import Rows, Statement, byteas
 from crux.namespaces import Span, after
@@ -189,9 +189,9 @@ class PostgresReader:
 
 
 class PostgresSnapshot(PostgresReader):
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, seat: Seat) -> None:
         self._pool = pool
-        self._seat = seat = pool.seat()
+        self._seat = seat
         try:
             with seat.lock:
                 seat.wire, [[head]] = pool.take(lambda wire: wire.begin(_READING, [HEAD]))

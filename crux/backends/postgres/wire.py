@@ -49,10 +49,12 @@ _SETTLE = "SELECT " + ", ".join(
 )
 _SETTLE_TRANSACTION: Statement = _SETTLE.format(local="true"), ()
 
+_SILENT_SECONDS = 2 * limits.LOCK_SECONDS  # keepalives do not reach past a proxy
 _LOST = "08", "57P", "25P03", "25P04", "25006"  # the last: it has become a standby
 _BUSY = "55P03", "40P01"
 _DAMAGED = "XX001", "XX002"
 
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # these hold no file
 _BINARY = pq.Format.BINARY
 _FAILED, _SYNCED = int(pq.ExecStatus.FATAL_ERROR), int(pq.ExecStatus.PIPELINE_SYNC)
 _array = struct.Struct(">iiiii").pack
@@ -105,6 +107,8 @@ class Wire:
         if self._direct:
             connection.execute(_SETTLE.format(local="false").encode())
         self._pq.enter_pipeline_mode()
+        self._readable = _Selector()
+        self._readable.register(self._pq.socket, selectors.EVENT_READ)
 
     def run(self, statements: Sequence[Statement]) -> list[Rows]:
         """Each statement's rows. Outside a BEGIN, they are one transaction."""
@@ -168,17 +172,18 @@ class Wire:
         connection = self._pq
         connection.pipeline_sync()
         if connection.flush():  # the socket is full
-            with selectors.DefaultSelector() as selector:
+            with _Selector() as selector:
                 selector.register(connection.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
                 while connection.flush():
-                    selector.select()
+                    if not selector.select(_SILENT_SECONDS):
+                        raise psycopg.OperationalError("it has stopped reading")
                     connection.consume_input()
 
     def _receive(self) -> list[Rows]:
         connection, loader = self._pq, self._loader
         answers: list[Rows] = []
         failure = None
-        while (result := connection.get_result()) is not None and result.status != _SYNCED:
+        while (result := self._result()) is not None and result.status != _SYNCED:
             if result.status == _FAILED:
                 failure = failure or psycopg.errors.error_from_result(result)
             if count := result.ntuples:
@@ -186,13 +191,19 @@ class Wire:
                 answers.append(loader.load_rows(0, count, tuple))
             else:
                 answers.append([])
-            if connection.status != pq.ConnStatus.OK:
-                break
-            connection.get_result()  # a statement's results end with None
+            connection.get_result()  # a statement's results end with None, which never waits
         loader.set_pgresult(None)  # or an idle connection would keep the last one
-        if result is None or result.status != _SYNCED:
+        if result is None:
             raise psycopg.OperationalError(str(failure or connection.get_error_message()))
         self.sound = True
         if failure:
             raise failure
         return answers
+
+    def _result(self) -> "pq.abc.PGresult | None":
+        connection = self._pq
+        while connection.is_busy():  # libpq would wait too, but holding the GIL
+            if not self._readable.select(_SILENT_SECONDS):
+                raise psycopg.OperationalError(f"it has been silent for {_SILENT_SECONDS} seconds")
+            connection.consume_input()
+        return connection.get_result()

@@ -19,20 +19,25 @@ from crux.backends.postgres.wire import Rows, Statement, Wire, bigints, byteas
 from crux.errors import CruxError, OutcomeUnknown
 
 _WRITING = "READ COMMITTED"  # each statement sees what the lock's last holder wrote
-_LOCK = (
-    "SELECT set_config('lock_timeout', $3::bigint::text, true), CASE WHEN alone = 1 "
-    "THEN pg_advisory_xact_lock(key) ELSE pg_advisory_xact_lock_shared(key) END "
-    "FROM unnest($1::bigint[], $2::bigint[]) AS wanted (key, alone)"
-)
+_LOCK = """
+    SELECT count(CASE WHEN alone = 1 THEN pg_advisory_xact_lock(key)
+        ELSE pg_advisory_xact_lock_shared(key) END)
+    FROM unnest($1::bigint[], $2::bigint[]) AS wanted (key, alone)
+    WHERE set_config('lock_timeout', $3::bigint::text, true) IS NOT NULL
+"""
 _PATIENT_HEAD: Statement = (
-    f"SELECT *, set_config('lock_timeout', '{limits.LOCK_SECONDS}s', true) FROM ({LAST}) head",
+    f"SELECT * FROM ({LAST}) head "
+    f"WHERE set_config('lock_timeout', '{limits.LOCK_SECONDS}s', true) IS NOT NULL",
     (),
 )
-_PUT = (
-    "INSERT INTO @records (address, deadline, payload) "
-    f"SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[]) ON CONFLICT ({schema.UNIQUE}) "
+_ADD = "INSERT INTO @records (address, deadline, payload) "
+_ADD_ONE = f"{_ADD} VALUES ($1, nullif($2::bigint, 0), $3)"
+_ADD_MANY = f"{_ADD} SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[])"
+_OR_REPLACE = (
+    f" ON CONFLICT ({schema.UNIQUE}) "
     "DO UPDATE SET deadline = excluded.deadline, payload = excluded.payload"
 )
+_PUT_ONE, _PUT_MANY = _ADD_ONE + _OR_REPLACE, _ADD_MANY + _OR_REPLACE
 _DELETE = {
     table: f"DELETE FROM @{table} WHERE ctid = ANY (array({among('ctid', table)}))"
     for table in ("records", "entries", "cards")
@@ -72,7 +77,7 @@ class PostgresWriter(PostgresReader):
         self._pool = pool
         self._store = store
         self._alone = locks.get(b"", False)
-        self._keys = sorted([(_key(store, name), int(alone)) for name, alone in locks.items()])
+        self._keys = _keys(store, tuple(locks.items()))
         self._queued: list[Statement] = []
         self._queued_bytes = 0
         self._appends: list[Statement] = []
@@ -82,8 +87,9 @@ class PostgresWriter(PostgresReader):
         first = [self._locking(patience), _PATIENT_HEAD]
         first += [getting(addresses)] if addresses else []
         self._wire, answers = pool.take(lambda wire: wire.begin(_WRITING, first))
-        self._start = self.head = Head(*answers[1][0][:4])
+        self._start = self.head = Head(*answers[1][0])
         self._loaded = (addresses, answers[2]) if addresses else None
+        self._absent = set(addresses).difference(row[0] for row in answers[-1])
 
     def __enter__(self) -> "PostgresWriter":
         return self
@@ -119,8 +125,16 @@ class PostgresWriter(PostgresReader):
         return rows
 
     def put(self, records: Sequence[Record]) -> None:
+        # An insert that need not look out for a conflict takes a third less time.
+        new = self._absent.issuperset([record[0] for record in records])
+        self._absent = set()
+        if len(records) == 1:
+            [(address, deadline, payload)] = records
+            return self._queue(_ADD_ONE if new else _PUT_ONE, address, deadline or 0, payload)
         for addresses, deadlines, payloads in _columns(records):
-            self._queue(_PUT, byteas(addresses), bigints(deadlines), byteas(payloads))
+            columns = byteas(addresses), bigints(deadlines), byteas(payloads)
+            self._queue(_ADD_MANY if new else _PUT_MANY, *columns)
+        return None
 
     def delete(self, addresses: Sequence[bytes]) -> None:
         self._delete(addresses, *_DELETE)
@@ -157,8 +171,7 @@ class PostgresWriter(PostgresReader):
         self._queue(_FORGET, position, time)
 
     def _locking(self, patience: float) -> Statement:
-        keys, modes = zip(*self._keys, strict=True)
-        return _LOCK, [bigints(keys), bigints(modes), max(1, round(patience * 1000))]
+        return _LOCK, [*self._keys, max(1, round(patience * 1000))]
 
     def _delete(self, addresses: Sequence[bytes], *tables: str) -> None:
         if addresses:
@@ -205,6 +218,13 @@ class PostgresWriter(PostgresReader):
         if own:
             self.head = Head(*head)
         return bool(own)
+
+
+@lru_cache(maxsize=64)
+def _keys(store: str, locks: tuple[tuple[bytes, bool], ...]) -> tuple[bytes, bytes]:
+    """Everybody takes locks in one order, so nobody deadlocks."""
+    keys, modes = zip(*sorted([(_key(store, name), alone) for name, alone in locks]), strict=True)
+    return bigints(keys), bigints(modes)
 
 
 def _columns(rows: Sequence[tuple[Any, ...]]) -> Iterator[list[Any]]:
