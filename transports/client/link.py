@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import random
+import re
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -46,12 +48,14 @@ class _Socket(ClientConnection):
 class Link:
     """Use `state` under `lock`, then call `send`."""
 
-    def __init__(self, url: str, key: str, timeout: float) -> None:
+    def __init__(self, urls: str, key: str, timeout: float) -> None:
         self.state = ClientState()
         self.lock = threading.Lock()
         self.writable = False
         self.principal: dict[str, Any] | None = None
-        self._url = _socket_url(url)
+        # In an order of its own, so that clients spread over the servers.
+        self._urls = deque(map(_socket_url, re.split(r",\s*(?=wss?://)", urls)))
+        random.shuffle(self._urls)
         self._key = key
         self._timeout = timeout
         self._trouble = "not connected yet"
@@ -68,6 +72,11 @@ class Link:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def url(self) -> str:
+        """Of the server that it is connected to, or will try next."""
+        return self._urls[0]
 
     def ask(self, question: Question, *, may_write: bool = False) -> Question:
         with self.lock:
@@ -117,17 +126,16 @@ class Link:
             self._loop.close()
 
     async def _run(self) -> None:
-        pause = _FIRST_PAUSE
+        pause, untried = _FIRST_PAUSE, len(self._urls)
         expiring = asyncio.create_task(self._expire())
         try:
             while True:
                 try:
                     await self._converse()
                 except (OSError, WebSocketException, Unavailable) as error:
-                    self._trouble = (
-                        f"cannot reach {self._url}: {str(error) or type(error).__name__}"
-                    )
-                if self._opened:
+                    self._trouble = f"cannot reach {self.url}: {str(error) or type(error).__name__}"
+                self._urls.rotate()
+                if self._opened and not (untried := untried - 1):
                     raise Unavailable(f"{self._trouble}; is `crux serve` running there?")
                 with self.lock:
                     if self.state.welcome:
@@ -159,7 +167,7 @@ class Link:
             if isinstance(welcome, messages.Error):
                 raise welcome.error.error()
             if not isinstance(welcome, messages.Welcome):
-                raise ProtocolError(f"{self._url} did not answer as a Crux server does")
+                raise ProtocolError(f"{self.url} did not answer as a Crux server does")
             with self.lock:
                 self.state.connected(welcome, time.time())
             self.writable, self.principal = welcome.writable, welcome.principal
@@ -181,10 +189,10 @@ class Link:
                     self.state.too_large(socket.close_reason or "it is too large")
 
     async def _connect(self) -> ClientConnection:
-        local = urlsplit(self._url).hostname in ("localhost", "127.0.0.1", "::1")
+        local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
         try:
             return await connect(
-                self._url,
+                self.url,
                 compression=None,
                 proxy=None if local else True,
                 ping_interval=None,

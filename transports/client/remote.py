@@ -32,7 +32,7 @@ class RemoteStore(Root):
         if not (isinstance(timeout, int | float) and timeout > 0):
             raise InvalidInput(f"timeout must be a number of seconds, not {shown(timeout)}")
         self._connect = partial(Link, url, key, timeout)
-        self._upload = partial(uploads.upload, url, key, timeout)
+        self._upload = partial(uploads.upload, key=key, timeout=timeout)
         self._connecting = threading.Lock()
         self._link: Link | None = None
         self.writable, self.principal = self.link.writable, self.link.principal
@@ -76,7 +76,7 @@ class RemoteStore(Root):
     def upload(self, namespace: Namespace, pieces: Iterator[bytes]) -> Blob:
         if not self.writable:  # the server would say so too, but only after all the bytes
             raise PermissionDenied("this key may not write")
-        return self._upload(namespace, pieces)
+        return self._upload(self.link.url, into=namespace, pieces=pieces)
 
     def begin(self, *, writable: bool) -> Transaction:
         return RemoteTransaction(self, self.link, writable=writable)

@@ -13,16 +13,21 @@ from crux.errors import Unavailable
 from crux.transports.server.outlet import Outlet
 
 
-class Listening:
-    """A bound port. Connections queue from now on, and are served once it runs."""
+class Port:
+    """A bound port, which several processes may serve. Connections queue from now on."""
 
-    def __init__(
-        self, app: ASGIApp, drain: Callable[[], Awaitable[None]], host: str, port: int
-    ) -> None:
-        self._socket = _bind(host, port)
-        self.port: int = self._socket.getsockname()[1]
+    def __init__(self, host: str, number: int) -> None:
+        self.socket = _bind(host, number)
+        self.number: int = self.socket.getsockname()[1]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.url = f"ws://{f'[{host}]' if ':' in host else host}:{self.port}"
+        self.url = f"ws://{f'[{host}]' if ':' in host else host}:{self.number}"
+
+
+class Listening:
+    """An app on a port, which is served once it runs."""
+
+    def __init__(self, app: ASGIApp, drain: Callable[[], Awaitable[None]], port: Port) -> None:
+        self._socket, self.port, self.url = port.socket, port.number, port.url
         self._thread: threading.Thread | None = None
         self._uvicorn = _Uvicorn(
             uvicorn.Config(
