@@ -94,9 +94,11 @@ def check(space, model, query, size):
         assert (places_of(page), page.cursor) == (expected[first * size : last * size], None), query
 
 
-@pytest.fixture(params=["memory", "file"])
+@pytest.fixture(params=["memory", "file", "postgres"])
 def store(request, path, clock):
     target = ":memory:" if request.param == "memory" else path
+    if request.param == "postgres":
+        target = request.getfixturevalue("postgres_url")
     with crux.open(target, clock=clock, sweep_every=None) as store:
         yield store
 
