@@ -227,9 +227,8 @@ def _peer_finder(run: Run, database: Database, data: Data) -> Callable[..., Any]
     index["embed"] = lambda texts: every[list(map(int, texts))].tolist()
     store = run.enter(PostgresStore.from_conn_string(database.url, index=index))
     store.setup()
-    [(name, definition)] = database.sql(
-        "SELECT indexname, indexdef FROM pg_indexes WHERE indexdef ~ 'hnsw' AND tablename = 'store_vectors'"
-    )
+    hnsw = "indexdef ~ 'hnsw' AND tablename = 'store_vectors'"
+    [(name, definition)] = database.sql(f"SELECT indexname, indexdef FROM pg_indexes WHERE {hnsw}")
     database.sql(f"DROP INDEX {name}")
     for batch in corpus.batches(len(data.vectors)):
         store.batch([PutOp(PREFIX, key, value) for key, value in batch.items()])

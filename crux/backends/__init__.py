@@ -159,6 +159,9 @@ class Backend(Protocol):
         """Whether `head` is worth asking again. It may call the method `wake` once it is."""
         return True
 
+    def hurry(self) -> None:
+        """The store is closing, so nothing should wait long for a lost connection."""
+
     def scrub(self) -> None:
         """Take whatever has been deleted out of the files, or raise."""
 

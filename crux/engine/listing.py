@@ -45,6 +45,12 @@ class Listing:
             reads.expire_at(deadline)
         return total
 
+    def is_narrowed_to(self, most: int) -> bool:
+        """Whether an index leaves fewer candidates than this."""
+        if not ((plan := self._plan()) and (plan.pinned or plan.bounds)):
+            return False
+        return sum(self._draft.reader.count_terms(span, most) for span in plan.spans()) < most
+
     def stored(self) -> Iterator[list[JsonDoc]]:
         """The matches that the draft has left as they are, a few at a time, in any order."""
         found = self._stored(self._plan(), limits.PAGE, None, None)[0]

@@ -196,6 +196,7 @@ class LocalStore(Root):
         return _LocalSource(self, function, wake)
 
     def shut_down(self) -> None:
+        self.backend.hurry()
         self._sweeper.close(last_sweep=self._wrote)  # a short program would otherwise never sweep
         self.committer.close()
         if self._fetcher:

@@ -50,8 +50,13 @@ class Shortlist:
         bar: Callable[[], float],
     ) -> None:
         """`weight` is the keywords' share of a score, and `bar` the least that makes a hit."""
+        count, listing = first_count(request.offset + request.limit), None
+        if request.filter or request.prefix:
+            query = compiled(self._namespace, Selection(request.prefix, request.filter))
+            listing = Listing(self._reads.draft, self._reads.catalog, query)
+            if listing.is_narrowed_to(_MOST):
+                return self._show(self._candidates(listing), last=True)
         self._show(neighbours.rest())
-        count = first_count(request.offset + request.limit)
         while count <= _MOST:
             cards, cosine = neighbours.nearest(vector, count)
             matched = [
@@ -62,18 +67,16 @@ class Shortlist:
                 bonus = self._bonuses[count][0] if count < len(self._bonuses) else SLACK
                 cosine = max(cosine, 0) * (1 - weight) + bonus
             if bar() > cosine:
-                return
+                return None
             count *= 4
-        self._show(self._candidates(request), last=True)
+        return self._show(self._candidates(listing), last=True)
 
-    def _candidates(self, request: Search) -> Iterator[list[CardRow]]:
+    def _candidates(self, listing: Listing | None) -> Iterator[list[CardRow]]:
         """Every card that the filter lets through. If they were many, the graph would have done."""
-        if not (request.filter or request.prefix):
-            yield from stored_cards(self._namespace, self._reader, self._parts)
-            return
-        query = compiled(self._namespace, Selection(request.prefix, request.filter))
-        for docs in Listing(self._reads.draft, self._reads.catalog, query).stored():
-            yield self._reader.cards([self._namespace.address(doc.key) for doc in docs])
+        if listing is None:
+            return stored_cards(self._namespace, self._reader, self._parts)
+        address = self._namespace.address
+        return (self._reader.cards([address(doc.key) for doc in docs]) for docs in listing.stored())
 
     def _show(self, chunks: Iterable[list[CardRow]], *, last: bool = False) -> None:
         for cards in chunks:

@@ -106,6 +106,7 @@ def test_a_graph_gives_the_answers_of_a_scan_without_one(make, database, clock, 
     check_all()
     pair.write([*pair.writes(range(2400, 2550)), *(crux.Delete(f"{n:05}") for n in range(9, 900))])
     clock.advance(5)
+    pair.store.index("group")
     check_all()
     drafted = [*pair.writes(range(1000, 1100)), crux.Delete("00001")]
     pair.store.mutate(
@@ -174,7 +175,8 @@ def test_a_build_that_was_cut_short_is_finished_by_another_process(
     pair.store = connect(pair.url, clock=clock, search_memory=1).namespace("big")
     eventually(
         lambda: (
-            pair.check(pair.store, pair.exact) and pair.sql("SELECT 1 FROM @graphs WHERE effort > 0")
+            pair.check(pair.store, pair.exact)
+            and pair.sql("SELECT 1 FROM @graphs WHERE effort > 0")
         )
     )
     assert pair.sql("SELECT 1 FROM pg_index WHERE NOT indisvalid") == []

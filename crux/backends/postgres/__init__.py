@@ -65,6 +65,9 @@ class PostgresBackend(SharedBackend):
     def scrub(self) -> None:
         """The database's files are its own: a vacuum frees dead rows, and zeroes nothing."""
 
+    def hurry(self) -> None:
+        self._pool.hurry()
+
     def close(self) -> None:
         self._pool.close()
         self._listener.close()

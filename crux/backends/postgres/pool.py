@@ -33,6 +33,7 @@ _DEFAULTS = {
 }
 _SNAPSHOTS = 10
 _POINT_READS = 4
+_CLOSING_SECONDS = 1.0
 _IDLE_SECONDS = 0.1  # a snapshot that has gone unused for this long gives way to one that waits
 
 
@@ -108,7 +109,7 @@ class Pool:
 
     def take(self, first: Callable[[Wire], T]) -> tuple[Wire, T]:
         """A connection on which `first` has run. It waits for a database that is away."""
-        deadline, pause = None, 0.0
+        since, pause = None, 0.0
         while True:
             if self._closed:
                 raise Closed("the store is closed")
@@ -123,8 +124,8 @@ class Pool:
                 if not isinstance(error, Lost):
                     raise
                 self._close_idle()  # they have probably gone the same way
-                deadline = deadline or time.monotonic() + self._timeout
-                if pause and time.monotonic() > deadline:
+                since = since or time.monotonic()
+                if pause and time.monotonic() - since > self._timeout:
                     raise Unavailable(str(error)) from None
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause + 0.01, 0.5)
@@ -163,6 +164,9 @@ class Pool:
         with seat.lock, self._vacancy:
             self._vacate(seat)
             self._vacancy.notify()
+
+    def hurry(self) -> None:
+        self._timeout = min(self._timeout, _CLOSING_SECONDS)
 
     def close(self) -> None:
         self._closed = True
