@@ -161,6 +161,7 @@ class Backend(Protocol):
 
     def hurry(self) -> None:
         """The store is closing, so nothing should wait long for a lost connection."""
+        return
 
     def scrub(self) -> None:
         """Take whatever has been deleted out of the files, or raise."""

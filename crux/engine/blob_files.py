@@ -119,6 +119,7 @@ class Upload:
         self._commit = partial(files.commit, namespace.start)
         self._file = os.urandom(16).hex()
         self._address = ledger.address_in(UPLOADS, namespace.start, self._file)
+        self._entry: bytes | None = None  # the address of its blob, once that is known
         self._sink: Sink | None = None
         self._renew_at = 0
         self._pending = bytearray()
@@ -141,6 +142,7 @@ class Upload:
         with explained(files.bucket, "write a blob"):
             sink.close()
         blob = Blob(self._digest.hexdigest(), self._size)
+        self._entry = ledger.address_in(BLOBS, self._namespace.start, blob.id)
         twin = files.find(self._namespace, blob.id)
         damaged = twin.file if twin and not files.is_sound(twin) else None
         if self._commit(partial(self._enter, blob, damaged)):
@@ -153,7 +155,7 @@ class Upload:
             self._sink.abandon()
         if self._renew_at:
             with suppress(CruxError):  # then its record is left to expire
-                self._commit(lambda commit: ledger.discard(commit.writer, [self._address]))
+                self._commit(self._discard)
                 self._files.empty_trash()
 
     def _write_chunk(self, data: bytes) -> Sink:
@@ -179,8 +181,10 @@ class Upload:
 
     def _enter(self, blob: Blob, damaged: str | None, commit: Commit) -> bool:
         """Turn the upload into a blob, and say whether that left a file over."""
+        writer, address = commit.writer, self._entry
+        if address is None or self._is_entered(commit):
+            return False
         self._check_recorded(commit)
-        writer, address = commit.writer, ledger.address_in(BLOBS, self._namespace.start, blob.id)
         payload = writer.get([address]).get(address)
         if (stored := ledger.stored_in(payload, commit.now)) is None:
             ledger.discard(writer, [address])
@@ -195,6 +199,16 @@ class Upload:
         writer.delete([self._address])
         writer.put([stored.record(address)])
         return payload is not None
+
+    def _discard(self, commit: Commit) -> None:
+        if not self._is_entered(commit):
+            ledger.discard(commit.writer, [self._address])
+
+    def _is_entered(self, commit: Commit) -> bool:
+        """Whether its file is a blob's, by a commit whose answer a database's connection lost."""
+        payload = self._entry and commit.writer.get([self._entry]).get(self._entry)
+        stored = ledger.stored_in(payload, 0)
+        return stored is not None and stored.file == self._file
 
     def _check_recorded(self, commit: Commit) -> None:
         if not commit.writer.get([self._address]):

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from crux import limits
-from crux.backends import Backend, Locks, Writer
+from crux.backends import Backend, Busy, Locks, Lost, Writer
 from crux.clock import Clock
 from crux.engine import log, receipts
 from crux.engine.catalog import Catalogs
@@ -185,6 +185,6 @@ def _apply(job: Job, commit: Commit) -> None:
     except receipts.Repeat as repeat:
         job.value = repeat.result
     except (CruxError, Stale, Held) as error:
-        if job.alone or isinstance(error, StorageError):
+        if job.alone or isinstance(error, StorageError | Lost | Busy):
             raise
         job.error = error

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 import crux
+from crux import limits
 from crux.testing.conformance.suite import (
     PATIENCE,
     elsewhere,
@@ -57,6 +58,17 @@ def test_a_commit_that_cannot_be_looked_up_says_so(connect, proxy, proxied, trap
             call()
     proxy.refusing = False
     assert store.count() == 2
+
+
+def test_a_blob_whose_commit_is_not_answered_keeps_its_file(connect, proxy, proxied):
+    def pieces():
+        yield b"a" * limits.MIB
+        proxy.cut_on_reply = b"COMMIT"
+
+    store = connect(proxied)
+    blob = store.blobs.put(pieces())
+    store.sweep()
+    assert (proxy.cuts, store.blobs.read(blob)) == (1, b"a" * limits.MIB)
 
 
 def test_a_function_outlives_its_connection_and_still_sees_one_state(connect, proxy, proxied):

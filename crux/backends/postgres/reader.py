@@ -204,7 +204,7 @@ class PostgresSnapshot(PostgresReader):
     def rows(self, sql: str, *values: bytes | int) -> Rows:
         seat = self._seat
         with seat.lock:
-            if seat.wire is None or not seat.wire.sound:
+            if seat.wire is None:
                 raise Lost("the snapshot gave way to others; raise ?snapshots= in the store's URL")
             [rows] = seat.wire.run([(sql, values)])
             seat.used_at = time.monotonic()

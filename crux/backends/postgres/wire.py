@@ -112,6 +112,8 @@ class Wire:
 
     def run(self, statements: Sequence[Statement]) -> list[Rows]:
         """Each statement's rows. Outside a BEGIN, they are one transaction."""
+        if not self.sound:  # it may yet get the answers to earlier statements
+            raise Lost("the connection to PostgreSQL was lost")
         self.sound = False  # as it stays if this is interrupted
         try:
             self._send(statements)

@@ -205,6 +205,7 @@ class PostgresWriter(PostgresReader):
             outcome = _OUTCOME, [self._start.position, self._token]
             return wire.begin(_WRITING, [self._locking(limits.LOCK_SECONDS), outcome])[1]
 
+        self._wire.close()
         lost = "the connection to PostgreSQL was lost during a commit"
         try:
             wire, found = self._pool.take(ask)
