@@ -77,7 +77,7 @@ class LocalStore(Root):
         self._fetcher: Fetcher | None = None
         if isinstance(backend := self.backend, SharedBackend):
             self.committer: Committer = Lanes(backend, *parts)
-            self._fetcher = Fetcher(backend)
+            self._fetcher = Fetcher(backend, self._live)
         else:
             self.committer = Committer(backend, *parts)
         self._sweeper = Sweeper(self, self._sweep_every, self._history)
@@ -94,6 +94,9 @@ class LocalStore(Root):
     def fetch(self, namespace: Namespace, key: str) -> documents.JsonDoc | None:
         if (payload := self.backend.get(namespace.start + encode_name(key))) is None:
             return None
+        return self._live(payload)
+
+    def _live(self, payload: bytes) -> documents.JsonDoc | None:
         doc = documents.decode(payload)
         if doc.expires_ms is None or doc.expires_ms > self.clock.now(self.backend.head().time):
             return doc
@@ -140,10 +143,7 @@ class LocalStore(Root):
         if type(request) is Get:
             if self._fetcher is None:  # it cannot block, and a thread hop would cost ten of it
                 return self.fetch(namespace, request.key)
-            payload = await self._fetcher.get(namespace.address(request.key))
-            doc = None if payload is None else documents.decode(payload)
-            if doc is None or doc.expires_ms is None:  # or else it takes the store's time, too
-                return doc
+            return await self._fetcher.get(namespace.address(request.key))
         if not request.embeds and (job := self.job(namespace, request)):
             await self.committer.asubmit(job)
             return decoded(job.result())
