@@ -23,6 +23,7 @@ from benchmarks import (
     live,
     mcp_server,
     memory,
+    postgres,
     recall,
     report,
     scale,
@@ -45,6 +46,7 @@ TABLES += [langgraph_store.TABLE, frameworks.TABLE]
 TABLES += [data.TABLE]
 TABLES += [browser.TABLE]
 TABLES += [console.TABLE]
+TABLES += [postgres.TABLE]
 SYSTEMS = ["crux", *PEERS]
 
 

@@ -25,6 +25,7 @@ PACKAGES = [
     "apsw",
     "msgspec",
     "websockets",
+    "langgraph-checkpoint-postgres",
     "langgraph-checkpoint-sqlite",
     "diskcache",
     "redis",

@@ -14,12 +14,12 @@ from crux.blocks.spaces.principal import Permission, Principal
 from crux.engine.local import LocalStore
 from crux.errors import InvalidInput, NotFound, Unauthenticated, shown
 from crux.namespaces import Namespace, Path, Segment, encode_name
-from crux.requests import check_flags
+from crux.requests import Get, check_flags
 from crux.session import Session
 from crux.store import CruxStore, session_of
 from crux.transports.rights import MINT, Grant, Token
 from crux.transports.rights import Key as Key
-from crux.twins import threaded
+from crux.twins import in_thread, threaded
 from crux.writes import Ttl, seconds
 
 KEYS = Namespace.system("keys")
@@ -166,6 +166,20 @@ class Keyring:
     def confirm(self, key: Key) -> None:
         if not all(self._store.get(*record) for record in self.records_of(key)):
             raise lapsed(key)
+
+    async def aidentify(self, secret: str) -> Key:
+        if self._store.shared:
+            return await in_thread(self.identify, secret)
+        return self.identify(secret)
+
+    async def aconfirm(self, key: Key) -> None:
+        """Those who ask about one key go on in the order they came."""
+        if not self._store.shared:
+            return self.confirm(key)
+        for namespace, id in self.records_of(key):
+            if await self._store.aanswer(namespace, Get(id)) is None:
+                raise lapsed(key)
+        return None
 
     def seconds_left(self, key: Key) -> float | None:
         doc = self._store.get(TOKENS, key.digest) if isinstance(key, Token) else None

@@ -54,7 +54,7 @@ class Endpoint:
         self._failure = failure
         self._supplied = client is not None
         self._process = os.getpid()
-        self.client = client or self._default_client()
+        self.client = client or new_client(self._failure)
 
     def ask(self, call: Callable[[Any], Any]) -> Any:
         if self._process != os.getpid():  # it would read the answers to its parent's requests
@@ -63,18 +63,17 @@ class Endpoint:
                     "an OpenAI client shares its connections with the process that this one was "
                     "forked from; make the client, and what uses it, after the fork"
                 )
-            self.client, self._process = self._default_client(), os.getpid()
+            self.client, self._process = new_client(self._failure), os.getpid()
         response = call(self.client)
         return finish(response) if inspect.isawaitable(response) else response
 
-    def _default_client(self) -> Any:
-        try:
-            import openai
-        except ImportError:
-            raise self._failure(
-                "OpenAI's API needs its SDK; install Crux with its `openai` extra"
-            ) from None
-        try:
-            return openai.OpenAI(timeout=_TIMEOUT_SECONDS)
-        except openai.OpenAIError as error:
-            raise self._failure(f"cannot make an OpenAI client: {error}") from None
+
+def new_client(failure: type[CruxError], **options: Any) -> Any:
+    try:
+        import openai
+    except ImportError:
+        raise failure("OpenAI's API needs its SDK; install Crux with its `openai` extra") from None
+    try:
+        return openai.OpenAI(timeout=_TIMEOUT_SECONDS, **options)
+    except openai.OpenAIError as error:
+        raise failure(f"cannot make an OpenAI client: {error}") from None

@@ -47,7 +47,7 @@ def check(store: CruxStore[Any], progress: Progress | None) -> Checked:
     engine, namespace = engine_of(store)
     if namespace.path:
         raise UsageError("check takes the store that crux.open returned, not a namespace of it")
-    with closing(engine.backend.snapshot()) as snapshot:
+    with closing(engine.backend.reserved_snapshot()) as snapshot:
         return _Inspection(engine, snapshot, progress or (lambda *_: None)).run()
 
 

@@ -25,7 +25,7 @@ _CARDS_AT_ONCE = 128
 def reading(store: CruxStore[Any], progress: Progress | None) -> Iterator["StoreSource"]:
     engine, namespace = engine_of(store)
     store.flush()
-    with closing(engine.backend.snapshot()) as snapshot:
+    with closing(engine.backend.reserved_snapshot()) as snapshot:
         yield StoreSource(engine, namespace, snapshot, progress)
 
 

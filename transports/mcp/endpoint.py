@@ -52,7 +52,7 @@ class Endpoint:
             await asyncio.wait(self._running)
 
     async def _admit(self, request: Request) -> "tuple[Line, Settings]":
-        key = http.identify(request, self._keyring)
+        key = await http.aidentify(request, self._keyring)
         if (principal := key.acts_as) is None:
             raise PermissionDenied(NO_SPACE_KEY)
         if len(query := request.query_params) != len(query.multi_items()):

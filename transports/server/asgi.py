@@ -33,7 +33,7 @@ from crux.transports.server.blobs import BlobRoutes
 from crux.transports.server.broadcaster import Broadcaster
 from crux.transports.server.connection import Connection, Shared
 from crux.transports.server.functions import Functions
-from crux.transports.server.listening import Listening
+from crux.transports.server.listening import Listening, Port
 from crux.transports.server.metrics import Metrics
 from crux.transports.server.origins import Origins
 from crux.transports.server.outlet import outlet_of
@@ -113,7 +113,7 @@ class Server:
         return self.listen(host, port).start()
 
     def listen(self, host: str, port: int) -> Listening:
-        return Listening(self, self.drain, host, port)
+        return Listening(self, self.drain, Port(host, port))
 
     def mount(self, parent: Starlette, path: str = "/crux") -> None:
         """Serve under a path of a FastAPI or Starlette app, starting and stopping with it."""
@@ -194,7 +194,8 @@ class Server:
 
     async def _prometheus(self, request: Request) -> Response:
         try:
-            figures = self._metrics.read(http.identify(request, self._keyring))
+            key = await http.aidentify(request, self._keyring)
+            figures = self._metrics.read(key)
         except CruxError as error:
             return http.refusal(error)
         headers = {"cache-control": "no-store"}
@@ -202,8 +203,9 @@ class Server:
 
     async def _health(self, _: Request) -> Response:
         try:
-            self._store.backend.snapshot().close()
-        except CruxError:
+            async with asyncio.timeout(2):  # a store waits far longer for a database that is away
+                await self._functions.in_thread(self._store.backend.head, "health")
+        except (CruxError, TimeoutError):
             return http.refusal(Unavailable("the store cannot be read"))
         if self._stopping:
             return http.refusal(Unavailable("the server is stopping"))
@@ -214,7 +216,7 @@ class Server:
         named, of_spaces = [], []
         if "authorization" in request.headers:
             try:
-                key = http.identify(request, self._keyring)
+                key = await http.aidentify(request, self._keyring)
             except CruxError as error:
                 return http.refusal(error)
             named = [f for name, f in self._functions.named.items() if key.may_call(name)]

@@ -40,12 +40,12 @@ class BlobRoutes:
 
     async def put(self, request: Request) -> Response:
         try:
-            key = http.identify(request, self._keyring)
-            upload = Upload(self._files, _permitted(self._functions, request, key, PutBlob()))
+            key = await http.aidentify(request, self._keyring)
+            upload = Upload(self._files, await _permitted(self._functions, request, key, PutBlob()))
             check_upload(int(request.headers.get("content-length", 0)))
             try:
                 async for piece in _pieces(request):
-                    self._keyring.confirm(key)
+                    await self._keyring.aconfirm(key)
                     await self._in_thread(partial(upload.write, piece))
                 return http.json(encode(await self._in_thread(upload.finish)))
             except Exception:
@@ -56,9 +56,9 @@ class BlobRoutes:
 
     async def get(self, request: Request) -> Response:
         try:
-            key, id = http.identify(request, self._keyring), request.path_params["id"]
-            namespace = _permitted(self._functions, request, key, ReadBlob(id))
-            if (stored := self._files.find(namespace, id)) is None:
+            key, id = await http.aidentify(request, self._keyring), request.path_params["id"]
+            namespace = await _permitted(self._functions, request, key, ReadBlob(id))
+            if (stored := await self._in_thread(partial(self._files.find, namespace, id))) is None:
                 raise blob_ledger.unknown(id)
             window = _window(request.headers.get("range", ""), stored.size)
             start, end = window or (0, stored.size)
@@ -68,7 +68,7 @@ class BlobRoutes:
                 return refusal
 
             async def piece(at: int) -> bytes:
-                self._keyring.confirm(key)
+                await self._keyring.aconfirm(key)
                 read = ReadBlob(id, at, min(CHUNK - at % CHUNK, end - at))
                 return await self._in_thread(partial(self._files.read, namespace, read))
 
@@ -89,7 +89,7 @@ class BlobRoutes:
         return StreamingResponse(body(), status, headers, "application/octet-stream")
 
 
-def _permitted(
+async def _permitted(
     functions: Functions, request: Request, key: Key, asked: requests.Request
 ) -> Namespace:
     try:
@@ -97,7 +97,7 @@ def _permitted(
     except ValueError as error:
         raise InvalidInput(f'namespace is a JSON list such as ["user","kim"]: {error}') from None
     namespace = Namespace(path)
-    functions.check(key, functions.store, path, asked)
+    await functions.in_thread(partial(functions.check, key, functions.store, path, asked))
     return namespace
 
 

@@ -4,21 +4,22 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from time import perf_counter
 
-from crux.backends import Reader
+from crux.backends import RETRIES, Lost, Reader
 from crux.engine import log
 from crux.engine.transaction import LocalTransaction
 from crux.engine.triggers import Trigger
-from crux.errors import Closed, CruxError, Unavailable
+from crux.errors import Closed, CruxError, Stale, Unavailable
 from crux.transports.protocol.subscriptions import State
 from crux.transports.server.functions import Bound, Functions, fault
 from crux.transports.server.metrics import Metrics
 
 # Told of a query's new state. What it returns is called once, after all of the round's news.
 Listener = Callable[["Query"], Callable[[], None] | None]
+News = tuple[list[tuple["Query", State]], str]  # the results that have changed, and the position
 
 _IN_PLACE = 32  # this many point reads take less time than the hop to a thread and back
 _RETRY_SECONDS = 2.0
@@ -132,7 +133,12 @@ class Broadcaster:
             waiting, self._waiting = self._waiting, []
             joining, self._joining = self._joining, []
             try:
-                self._publish(await self._round(), joining)
+                if self._store.shared:
+                    self._publish(
+                        await self._functions.in_thread(self._far_round, "round"), joining
+                    )
+                else:
+                    self._publish(await self._round(), joining)
             except Closed:
                 pass
             except CruxError:
@@ -152,29 +158,43 @@ class Broadcaster:
             await asyncio.wait_for(self._asked.wait(), seconds)
         self._pause = min(2 * self._pause, _LONG_PAUSE) if self._dirty else _SHORT_PAUSE
 
-    async def _round(self) -> list[tuple[Query, State]]:
-        """Evaluate what is out of date, and give the queries whose results have changed."""
-        store = self._store
-        snapshot = store.backend.snapshot()
+    async def _round(self) -> News:
+        """Evaluate what is out of date."""
+        snapshot = self._store.backend.snapshot()
         try:
-            now = store.clock.now(snapshot.head.time)
-            store.triggers.catch_up(snapshot, now)  # whatever is not dirty now holds here too
-            with self._lock:
-                dirty = self._evaluating = self._dirty
-                self._dirty = set()
-
-            def evaluate() -> list[tuple[Query, State]]:
-                states = ((q, self._evaluate(q, snapshot, now)) for q in dirty if q.wanted)
-                return [(query, state) for query, state in states if state]
-
+            evaluate, dirty = self._prepare(snapshot), self._evaluating
             if len(dirty) <= _IN_PLACE and all(query.bound.quick for query in dirty):
-                changed = evaluate()
-            else:
-                changed = await self._functions.in_thread(evaluate, "round")
-            self.position = log.position_text(store.id, snapshot.head.position)
-            return changed
+                return evaluate()
+            return await self._functions.in_thread(evaluate, "round")
         finally:
             snapshot.close()
+
+    def _far_round(self) -> News:
+        """The same for a database, where any step may block, or lose its connection."""
+        for _ in range(RETRIES):
+            with (
+                suppress(Lost, Stale),
+                closing(self._store.backend.reserved_snapshot()) as snapshot,
+            ):
+                return self._prepare(snapshot)()
+            with self._lock:
+                self._dirty |= self._evaluating
+        raise Unavailable("the connection to the database keeps being lost")
+
+    def _prepare(self, snapshot: Reader) -> Callable[[], News]:
+        store = self._store
+        now = store.clock.now(snapshot.head.time)
+        store.triggers.catch_up(snapshot, now)  # whatever is not dirty now holds here too
+        with self._lock:
+            dirty = self._evaluating = self._dirty
+            self._dirty = set()
+
+        def evaluate() -> News:
+            states = ((q, self._evaluate(q, snapshot, now)) for q in dirty if q.wanted)
+            changed = [(query, state) for query, state in states if state]
+            return changed, log.position_text(store.id, snapshot.head.position)
+
+        return evaluate
 
     def _evaluate(self, query: Query, reader: Reader, now: int) -> State | None:
         """The query's new state, if it has one."""
@@ -189,15 +209,16 @@ class Broadcaster:
                 transaction.seen.expire_at(now + int(_RETRY_SECONDS * 1000))
         transaction.close()
         query.cost = query.cost[0] + 1, query.cost[1] + perf_counter() - started
+        if query.trigger:  # of a round that failed
+            store.triggers.disarm(query.trigger)
         query.trigger = Trigger(transaction.seen, transaction.position, partial(self._mark, query))
         store.triggers.arm(query.trigger)
         if not query.wanted:  # the last one left meanwhile
             store.triggers.disarm(query.trigger)
         return None if previous and previous.outcome == outcome else State(outcome, previous)
 
-    def _publish(
-        self, changed: list[tuple[Query, State]], joining: list[tuple[Query, Listener]]
-    ) -> None:
+    def _publish(self, news: News, joining: list[tuple[Query, Listener]]) -> None:
+        changed, self.position = news
         for query, state in changed:
             query.state = state
         afterwards = [listener(query) for query, _ in changed for listener in query.listeners]

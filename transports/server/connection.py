@@ -162,7 +162,7 @@ class Connection:
             raise ProtocolError(
                 f"the client speaks protocol {hello.protocol} and the server {messages.VERSION}"
             )
-        seconds_left = self._credentials.present(hello.key)
+        seconds_left = await self._credentials.present(hello.key)
         if not self._ended:
             self._farewell = None
             self._lifetime.reschedule(None)
@@ -236,7 +236,7 @@ class Connection:
             case messages.Unsubscribe():
                 self._unsubscribe(message.id)
             case messages.End():
-                return self._leases.end(message.tx)
+                return self._end_lease(message.tx)
             case messages.Hello():
                 self._end(ProtocolError("a second hello"))
         return None
@@ -251,12 +251,16 @@ class Connection:
             holding = await self._reads.acquire()
 
         try:
-            self._credentials.confirm()
+            await self._credentials.confirm()
+            if self._ended and isinstance(ask, messages.Begin):  # nothing would close it
+                return
             if isinstance(ask, messages.Call):
                 value = await self._call(ask, hold_a_read)
                 metrics.called(ask.function, started)
             elif isinstance(ask, messages.Renew):
-                value = encode(None if self._ended else self._credentials.present(ask.key))
+                value = encode(None if self._ended else await self._credentials.present(ask.key))
+                if self._ended:  # meanwhile
+                    self._credentials.close()
             else:
                 await self._control(ask)
                 value = b"null"
@@ -268,6 +272,11 @@ class Connection:
         await self._reply(frame)
         if holding:
             self._reads.release()
+
+    async def _end_lease(self, id: int) -> None:
+        with suppress(CruxError):  # as its begin did, which it would otherwise overtake
+            await self._credentials.confirm()
+        await self._leases.end(id)
 
     async def _call(self, call: messages.Call, hold_a_read: Callable[[], Awaitable[None]]) -> bytes:
         bound = self._shared.functions.bind(self._key, call.function, call.args)

@@ -27,9 +27,9 @@ class Credentials:
         self._end = end
         self._records: set[Query] = set()
 
-    def present(self, secret: str) -> float | None:
+    async def present(self, secret: str) -> float | None:
         """Go by this secret from now on, and give the seconds that it has left, if it expires."""
-        key = self._keyring.identify(secret)
+        key = await self._keyring.aidentify(secret)
         if self.key.id not in ("", key.id):
             raise PermissionDenied("the new token has other rights, so it takes a new connection")
         left = self._keyring.seconds_left(key)
@@ -40,9 +40,9 @@ class Credentials:
             self._records.add(self._broadcaster.subscribe("key", record, self._changed))
         return left
 
-    def confirm(self) -> None:
+    async def confirm(self) -> None:
         try:
-            self._keyring.confirm(self.key)
+            await self._keyring.aconfirm(self.key)
         except CruxError as error:
             if isinstance(self.key, Token):  # unanswered, the call is resent with a new token
                 self._end(error)

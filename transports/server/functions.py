@@ -189,7 +189,7 @@ class StoreCall:
         self._functions = functions
         self._namespace = namespace
         self._request = request
-        self.quick = isinstance(request, _QUICK) and not request.embeds
+        self.quick = isinstance(request, _QUICK) and not (request.embeds or functions.store.shared)
         self.quick &= not (gate and request.mutates)  # near a limit, the gate measures the space
         self.kind: Kind = "mutation" if request.mutates else "query"
         if isinstance(request, requests.Erase):
@@ -231,6 +231,8 @@ class StoreCall:
             return _encode(job.result())  # of any size: a write that was applied is not refused
         if self.quick:
             return _encode(store.answer(namespace, request))
+        if type(request) is requests.Get:
+            return _encode(await store.aanswer(namespace, request))
         by_keywords = isinstance(request, search.Search) and request.mode == "keyword"
         by_vector = isinstance(request, search.Search) and request.vector is not None
         return await self._functions.in_thread(

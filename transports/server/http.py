@@ -37,7 +37,7 @@ STATUS = {
 async def call(request: Request, functions: Functions, keyring: Keyring) -> Response:
     name = request.path_params["function"]
     try:
-        key = identify(request, keyring)  # before the body, so that a stranger's is never read
+        key = await aidentify(request, keyring)  # first, so that a stranger's body is never read
         args = await _body(request) or b"{}"
         bound = functions.bind(key, name, args)
         once = None
@@ -52,9 +52,9 @@ async def call(request: Request, functions: Functions, keyring: Keyring) -> Resp
         return refusal(fault(error, name))
 
 
-def identify(request: Request, keyring: Keyring) -> Key:
+async def aidentify(request: Request, keyring: Keyring) -> Key:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    return keyring.identify(secret.strip() if scheme.lower() == "bearer" else "")
+    return await keyring.aidentify(secret.strip() if scheme.lower() == "bearer" else "")
 
 
 def json(body: bytes, status: int = 200, **headers: str) -> Response:
