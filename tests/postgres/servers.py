@@ -24,7 +24,7 @@ _numbers = count()
 
 def missing(what):
     """Skip, unless the run has promised that the servers are there."""
-    stop = pytest.fail if os.environ.get("CRUX_TEST_SERVERS") == "required" else pytest.skip
+    stop = pytest.fail if os.environ.get("CRUX_TEST_ALL") == "1" else pytest.skip
     stop(f"{what} is not installed; run: {INSTALL}")
 
 
