@@ -135,11 +135,26 @@ def test_arguments_that_are_no_object_are_a_mistake_too(local, arguments):
     assert Facts(local).list() == []
 
 
-def test_a_call_that_was_cut_off_is_not_run(local):
+@pytest.mark.parametrize("why", ["max_tokens", "model_context_window_exceeded", "refusal"])
+def test_a_call_that_was_cut_off_is_not_run(local, why):
     call = {"type": "tool_use", "id": "c", "name": "remember_fact", "input": {"content": "Is"}}
-    [told] = AnthropicTools(Facts(local)).answer({"content": [call], "stop_reason": "max_tokens"})
+    [told] = AnthropicTools(Facts(local)).answer({"content": [call], "stop_reason": why})
     assert "cut off" in told["content"][0]["content"]
     assert Facts(local).list() == []
+
+
+def test_what_is_not_its_apis_response_does_not_pass_for_one_without_calls(local):
+    responses = {
+        OpenAIChatTools: {"choices": [{"message": {"role": "assistant", "content": "Hi"}}]},
+        OpenAIResponsesTools: {"output": []},
+        AnthropicTools: {"type": "message", "content": []},
+    }
+    chunk = {"choices": [{"delta": {"role": "assistant"}}]}
+    for kind, own in responses.items():
+        assert kind(Facts(local)).answer(own) == []
+        for wrong in None, iter([own]), chunk, *(r for r in responses.values() if r is not own):
+            with pytest.raises(crux.InvalidInput, match="answer takes"):
+                kind(Facts(local)).answer(wrong)
 
 
 def test_a_refusal_is_told_and_the_programs_own_errors_are_raised(writer_and_reader):

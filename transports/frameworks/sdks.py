@@ -7,11 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from crux import InvalidInput
 from crux.blocks.tools import Tool
 from crux.errors import shown
 from crux.transports.frameworks import calls
 from crux.transports.frameworks.calls import Reply, Source
 from crux.twins import in_thread
+
+# Anthropic's reasons for stopping, perhaps in the middle of a call.
+_CUT_OFF = "max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed"
 
 
 class _Tools(ABC):
@@ -45,6 +49,7 @@ class OpenAIChatTools(_Tools):
     def answer(self, response: Any) -> list[Any]:
         if choices := _field(response, "choices"):
             response = _field(choices[0], "message")
+        _expect(response, "a chat completion or its message", "role", "tool_calls")
         answers = []
         for call in _field(response, "tool_calls") or ():
             if function := _field(call, "function"):
@@ -62,13 +67,14 @@ class OpenAIResponsesTools(_Tools):
     """For `responses.create`."""
 
     def answer(self, response: Any) -> list[Any]:
+        _expect(response, "a response of the Responses API", "output")
         return [
             {
                 "type": "function_call_output",
                 "call_id": _field(call, "call_id"),
                 "output": self._reply(_field(call, "name"), _field(call, "arguments")).text,
             }
-            for call in _field(response, "output") or ()
+            for call in _field(response, "output")
             if _field(call, "type") == "function_call"
         ]
 
@@ -81,11 +87,12 @@ class AnthropicTools(_Tools):
     """For `messages.create`."""
 
     def answer(self, response: Any) -> list[Any]:
-        blocks, results = _field(response, "content") or [], []
+        _expect(response, "a message of Anthropic's API", "content")
+        blocks, results = _field(response, "content"), []
         for block in blocks:
             if _field(block, "type") != "tool_use":
                 continue
-            if block is blocks[-1] and _field(response, "stop_reason") == "max_tokens":
+            if block is blocks[-1] and _field(response, "stop_reason") in _CUT_OFF:
                 # Its input is still an object, and may pass for a whole one.
                 text, failed = calls.failure(
                     "the call was cut off, and not run; send a shorter one"
@@ -102,6 +109,12 @@ class AnthropicTools(_Tools):
 
 def _described(tool: Tool, arguments: str) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, arguments: tool.schema}
+
+
+def _expect(response: Any, kind: str, *fields: str) -> None:
+    """Or another API's response, a stream or a coroutine would seem to have called nothing."""
+    if all(_field(response, name) is None for name in fields):
+        raise InvalidInput(f"answer takes {kind}, whole, and not {shown(response)}")
 
 
 def _field(item: Any, name: str) -> Any:
