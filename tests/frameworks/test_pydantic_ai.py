@@ -20,7 +20,12 @@ from pydantic_ai.models.test import TestModel
 import crux
 from crux import limits
 from crux.blocks import Episodes, Facts, Memory, Spaces, Workspace
-from crux.transports.frameworks.pydantic_ai import CruxConversationStore, CruxMemory, CruxToolset
+from crux.transports.frameworks.pydantic_ai import (
+    CruxConversationStore,
+    CruxMemory,
+    CruxToolset,
+    CruxWorkspace,
+)
 from tests.frameworks.conftest import KIM
 
 pytestmark = pytest.mark.anyio
@@ -100,6 +105,26 @@ async def test_a_space_is_a_memory_beside_another(local):
     await agent.run("Do refunds take approvals?")
     assert "two approvals" in model.asked[1][1].instructions
     assert "take a week" in model.asked[1][1].instructions
+
+
+async def test_a_turn_that_cannot_be_kept_as_it_is_does_not_fail_its_run(writer_and_reader, caplog):
+    async def answer(store, prompt, text):
+        agent = Agent(scripted(TextPart(text)), capabilities=[CruxMemory(Episodes(store))])
+        return (await agent.run(prompt)).output
+
+    writer, reader = writer_and_reader
+    assert await answer(reader, "Hi", "Hello") == "Hello"
+    assert await answer(writer, "Hi", large := "x" * limits.DOCUMENT_BYTES) == large
+    assert caplog.text.count("was not captured") == 2
+    assert await answer(writer, "Cut \ud83d", "Too \ud83d") == "Too \ud83d"
+    kept = {turn.content for turn in await Episodes(writer).alist()}
+    assert kept == {"Cut \ufffd", "Too \ufffd"}
+
+
+async def test_what_is_no_memory_or_workspace_is_named(local):
+    for wrong in CruxMemory(local), CruxMemory(lambda ctx: None), CruxWorkspace(local):
+        with pytest.raises(crux.InvalidInput, match=r"expected a (Workspace )?block"):
+            await Agent(TestModel(), capabilities=[wrong]).run("Hi")
 
 
 async def test_a_streamed_run_is_recorded(local):

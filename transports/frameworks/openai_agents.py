@@ -9,11 +9,11 @@ from agents.memory import SessionABC
 from agents.memory.session import await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 
-from crux import CruxStore, Doc, InvalidInput, Watch, limits
+from crux import CruxStore, Doc, Watch, limits
 from crux.blocks import checks
 from crux.blocks.tools import Tool
-from crux.errors import shown
 from crux.transports.frameworks import calls, spill
+from crux.transports.frameworks.arguments import checked_store
 from crux.twins import in_thread
 
 
@@ -27,11 +27,9 @@ class CruxSession(SessionABC):
         *,
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
-        if not isinstance(store, CruxStore):
-            raise InvalidInput(f"expected a store that crux.open gave, not {shown(store)}")
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or {})
-        self.store = store.block("session", session_id)
+        self.store = checked_store(store).block("session", checks.text(session_id, "session_id"))
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)

@@ -26,10 +26,10 @@ from pydantic_ai.conversation_store import (
 )
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
-from crux import CruxStore, Delete, Doc, InvalidInput, PermissionDenied, Set, Watch
+from crux import CruxStore, Delete, Doc, PermissionDenied, Set, Watch
 from crux.blocks.ids import digest
-from crux.errors import shown
 from crux.transports.frameworks import spill
+from crux.transports.frameworks.arguments import checked_store
 from crux.twins import in_thread
 
 _RECORD = TypeAdapter(ConversationRecord)
@@ -40,9 +40,7 @@ class CruxConversationStore(ConversationStore):
     """A save is one transaction. `delete` takes the messages that no fork shares with it."""
 
     def __init__(self, store: CruxStore) -> None:
-        if not isinstance(store, CruxStore):
-            raise InvalidInput(f"expected a store that crux.open gave, not {shown(store)}")
-        self.store = store.block("conversations")
+        self.store = checked_store(store).block("conversations")
         self._indexed = False
 
     def watch(self, conversation_id: str) -> Watch[list[ConversationEntry]]:

@@ -1,6 +1,7 @@
 """Blocks as a toolset, and as a capability that also recalls before a run and records after it."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -12,12 +13,13 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse, TextContent
 from pydantic_ai.tools import ToolAnnotations
 
-from crux import InvalidInput, limits
+from crux import InvalidInput, LimitExceeded, PermissionDenied, limits
 from crux.blocks import Memory
 from crux.blocks.composable import Composable
 from crux.blocks.context import MAX_TOKENS
 from crux.blocks.tools import Tool
 from crux.transports.frameworks import calls
+from crux.transports.frameworks.arguments import expected
 
 
 class CruxToolset(FunctionToolset[Any]):
@@ -51,7 +53,8 @@ class CruxMemory(AbstractCapability[Any]):
 
     async def for_run(self, ctx: RunContext[Any]) -> "CruxMemory":
         # Once, and not for each request: instructions that change would miss the provider's cache.
-        memory = self.memory if isinstance(self.memory, Composable) else self.memory(ctx)
+        given = self.memory(ctx) if callable(self.memory) else self.memory
+        memory = expected(given, Composable, "a block, a space or a Memory")
         query = _said(ctx)[: limits.QUERY_CHARACTERS] or None
         bound = copy(self)
         bound._run = memory, (await memory.acontext(query, max_tokens=self.max_tokens)).text
@@ -70,8 +73,13 @@ class CruxMemory(AbstractCapability[Any]):
     ) -> AgentRunResult[Any]:
         if self._run and self.capture:
             answers = [m.text for m in result.new_messages() if isinstance(m, ModelResponse)]
-            turns = [_said(ctx), *({"role": "assistant", "content": a} for a in answers[-1:])]
-            await Memory(self._run[0]).acapture(turns, conversation=ctx.conversation_id)
+            answer = {"role": "assistant", "content": _mended(answers[-1:])}
+            try:
+                await Memory(self._run[0]).acapture(
+                    [_said(ctx), answer], conversation=ctx.conversation_id
+                )
+            except (LimitExceeded, PermissionDenied) as refusal:  # the run's result must stand
+                logging.getLogger("crux").warning("a run's turn was not captured: %s", refusal)
         return result
 
 
@@ -93,5 +101,10 @@ def _tool(tool: Tool) -> pydantic_ai.Tool[Any]:
 def _said(ctx: RunContext[Any]) -> str:
     """The text of the prompt, without its images and files."""
     parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
-    texts = (part.content if isinstance(part, TextContent) else part for part in parts)
-    return "\n".join(text for text in texts if isinstance(text, str))
+    return _mended([part.content if isinstance(part, TextContent) else part for part in parts])
+
+
+def _mended(parts: Sequence[object]) -> str:
+    """The texts among them, without the half of a surrogate pair that a cut may leave."""
+    text = "\n".join(part for part in parts if isinstance(part, str))
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

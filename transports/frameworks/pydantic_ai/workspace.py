@@ -26,6 +26,7 @@ from crux import Closed, Conflict, CruxStore, InvalidInput, LimitExceeded, Permi
 from crux.blocks import Workspace
 from crux.blocks.ids import digest
 from crux.blocks.workspace.mounts import ROOT, folders_above
+from crux.transports.frameworks.arguments import expected
 from crux.twins import in_thread
 
 R = TypeVar("R")
@@ -37,7 +38,7 @@ class CruxWorkspaceBackend:
     """For `agent.run(workspace=...)`. A `ref` confirms the block, and never leads to another."""
 
     def __init__(self, files: Workspace, ref: WorkspaceRef | None = None) -> None:
-        self.files = files
+        self.files = expected(files, Workspace, "a Workspace block")
         self._ref = ref
         self._own = WorkspaceRef(provider=_PROVIDER, id=digest(files.store.path))
 
@@ -128,7 +129,7 @@ class CruxWorkspace(AbstractCapability[Any]):
     ) -> workspaces.Workspace | None:
         if ref and ref.provider != _PROVIDER:
             return None
-        files = self.files if isinstance(self.files, Workspace) else self.files(ctx)
+        files = self.files(ctx) if callable(self.files) else self.files
         plain = workspaces.Workspace(CruxWorkspaceBackend(files, ref))
         return workspaces.AuthorityWorkspace(plain, authority=self.authority)
 
