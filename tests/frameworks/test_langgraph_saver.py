@@ -191,3 +191,22 @@ def test_a_copy_does_not_mix_two_threads(local):
         stepping(saver).invoke({}, config)
     with pytest.raises(crux.Conflict, match="exists"):
         saver.copy_thread("1", "2")
+
+
+def test_it_opens_as_the_sqlite_savers_do(path):
+    async def again():
+        async with CruxSaver.from_conn_string(str(path)) as saver:
+            return await stepping(saver).ainvoke({}, ONE)
+
+    with CruxSaver.from_conn_string(str(path)) as saver:
+        stepping(saver).invoke({}, ONE)
+    assert asyncio.run(again()) == {"log": ["step", "step"]}
+
+
+def test_a_checkpoint_is_whole_though_its_parent_was_deleted_under_it(local):
+    saver, kept = CruxSaver(local), "large" * 1000
+    stepping(saver).invoke({"kept": kept}, ONE)
+    parent = saver.get_tuple(ONE)
+    CruxSaver(local).delete_thread("1")
+    saver.put(parent.config, {**parent.checkpoint, "id": "next"}, {}, {})
+    assert saver.get(ONE)["channel_values"] == {"log": ["step"], "kept": kept}

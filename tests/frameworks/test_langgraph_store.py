@@ -2,18 +2,23 @@ import asyncio
 import dataclasses
 import math
 from datetime import UTC, datetime
+from unittest.mock import patch
 from uuid import UUID
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain_core.embeddings import Embeddings
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.store.base import GetOp, InvalidNamespaceError, PutOp, SearchOp
+from langgraph.store.sqlite import SqliteStore
+from pydantic import BaseModel
 
 import crux
 from crux.blocks import Facts
 from crux.testing import ManualClock
-from crux.transports.frameworks.langgraph import AsyncCruxLangGraphStore, CruxLangGraphStore
+from crux.transports.frameworks.langgraph import AsyncCruxLangGraphStore, CruxLangGraphStore, newest
 
 KIM = ("users", "kim")
 
@@ -132,19 +137,44 @@ def test_pages_follow_each_other_and_every_change(store, clock):
     assert keys(items.search(("a",), limit=50, offset=200)) == expected()[200:250]
 
 
-def test_any_offset_is_right_in_any_order_and_beside_a_writer(local, clock):
-    def interfere(path, request):
-        if request.name == "store.list" and rivals:
-            CruxLangGraphStore(local).put(KIM, rivals.pop(), {})
+numbers, kinds = st.integers(0, 129), ["put", "put", "tie", "lease", "delete", "touch", "wait"]
 
-    rivals, items = [], CruxLangGraphStore(local.guarded(interfere))
-    names = [f"{n:04}" for n in range(2500)]
-    items.batch([PutOp(KIM, name, {}) for name in names])
-    for offset in 2400, 990, 1010, 1030, 1030, 2000, 100, 2490, 2500, 9000:
-        assert keys(items.search(KIM, offset=offset, limit=20)) == names[offset : offset + 20]
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.sampled_from(kinds), numbers, numbers), min_size=10, max_size=20),
+    st.sampled_from([None, {"kept": True}]),
+)
+def test_any_offset_is_right_in_any_order_and_after_any_change(steps, filter):
+    clock = ManualClock()
+    with crux.open(":memory:", clock=clock) as store, patch.multiple(newest, _FEW=4, _STRIDE=8):
+        items = CruxLangGraphStore(store, ttl={"refresh_on_read": False})
+        items.batch([PutOp(KIM, f"{n:03}", {"kept": n % 9 > 0}) for n in range(120)])
+        for kind, number, offset in steps:
+            clock.advance(0 if kind == "tie" else 1)
+            key, ttl = f"{number:03}", 0.05 if kind == "lease" else None
+            if kind in ("put", "tie", "lease"):
+                items.put(KIM, key, {"kept": offset % 4 > 0}, ttl=ttl)
+            elif kind == "delete":
+                items.delete(KIM, key)
+            elif kind == "touch":
+                store.namespace(*KIM).touch(key, 2)
+            docs = sorted(store.scan(filter=filter, deep=True), key=lambda doc: -doc.updated_ms)
+            found = items.search(("users",), filter=filter, offset=offset, limit=5)
+            assert keys(found) == keys(docs[offset : offset + 5])
+
+
+def test_a_late_page_is_not_counted_out_again_after_a_write(open_store, clock):
+    asked = []
+    store = open_store(clock=clock).guarded(lambda path, request: asked.append(request.name))
+    items = CruxLangGraphStore(store)
+    items.batch([PutOp(KIM, f"{n:04}", {}) for n in range(3000)])
+    assert keys(items.search(KIM, offset=2900, limit=1)) == ["2900"]
     clock.advance(1)
-    rivals.append("newest")
-    assert keys(items.search(KIM, offset=2000, limit=1)) == ["1999"]
+    items.batch([PutOp(KIM, "new", {}), PutOp(KIM, "2999", {}), PutOp(KIM, "0005", None)])
+    asked.clear()
+    assert keys(items.search(KIM, offset=2902, limit=1)) == ["2901"]
+    assert asked.count("store.list") == 2
 
 
 def test_a_batch_reads_first_and_writes_all_or_none(store):
@@ -167,6 +197,26 @@ def test_values_take_what_langgraph_stores_do(local):
     items.put(KIM, "a", {"pet": Pet(born), "id": UUID(int=1)})
     plain = {"pet": {"born": "2020-01-02T00:00:00+00:00"}, "id": str(UUID(int=1))}
     assert items.search(KIM, filter={"pet": {"born": {"$gte": born}}})[0].value == plain
+
+
+@pytest.mark.parametrize("ttl", [None, 5])
+def test_a_model_is_a_value_and_what_is_no_json_is_named(local, ttl):
+    class Note(BaseModel):
+        text: str
+
+    items = CruxLangGraphStore(local, index={}, ttl={"default_ttl": ttl})
+    items.put(KIM, "a", Note(text="cat"), index="text")
+    assert [hit.value for hit in items.search(KIM, query="cat")] == [{"text": "cat"}]
+    endless = {"at": datetime.now(UTC)}
+    endless |= {"a": endless, "b": endless}
+    faults = [({1: "a", "1": "b"}, "keys must be strings"), ({"s": {1}}, "type set")]
+    for value, cause in *faults, (5, "JSON object"), ("x", "JSON object"), (endless, "value"):
+        for index in None, False:
+            with pytest.raises(crux.InvalidInput, match=cause):
+                items.put(KIM, "b", value, index=index)
+    with pytest.raises(crux.InvalidInput, match="index must be a list"):
+        items.put(KIM, "b", {}, index=True)
+    assert keys(items.search(KIM)) == ["a"]
 
 
 def test_filters_are_typed_and_name_an_unknown_operator(local):
@@ -192,6 +242,7 @@ def test_a_query_ranks_by_the_indexed_fields(store):
     assert found == [("a", 1), ("ab", 0.71), ("tags", 0)]
     assert keys(items.search(("users",), query="c", limit=1)) == ["tags"]
     assert keys(items.search(KIM, query="a", limit=1, offset=1)) == ["ab"]
+    assert keys(items.search(KIM, query="a", limit=10**6, offset=1)) == ["ab", "tags"]
     assert keys(items.search(KIM, query="b", filter={"other": "c"})) == ["a"]
     assert len(items.search(KIM, query="xyz")) == 5
     items.put(KIM, "a", {"text": "aaa"}, index=False)
@@ -269,3 +320,11 @@ def test_programs_for_the_sqlite_stores_keep_their_set_up(path):
             return await items.aget(KIM, "a")
 
     assert asyncio.run(again()).value == {"n": 1}
+
+
+def test_langgraphs_own_file_is_refused_with_the_way_to_import_it(path):
+    with SqliteStore.from_conn_string(str(path)) as theirs:
+        theirs.put(KIM, "a", {})
+    opening = CruxLangGraphStore.from_conn_string(str(path))
+    with pytest.raises(crux.Incompatible, match="crux import NEW_FILE"), opening:
+        pass

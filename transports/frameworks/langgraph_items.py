@@ -10,7 +10,6 @@ one more field of the value, `$langgraph`, which most items do without:
 """
 
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
 from datetime import date, time
 from enum import Enum
@@ -19,6 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from crux import Doc, InvalidInput, Set, limits
+from crux.values import decode_object, encode_object
 
 EXTRAS = "$langgraph"
 
@@ -26,7 +26,7 @@ _HASHED = EXTRAS + ":"
 
 
 def document_key(key: str) -> str:
-    encoded = key.encode(errors="surrogatepass")
+    encoded = key.encode("utf-8", "surrogatepass")
     if 0 < len(encoded) <= limits.KEY_BYTES and "\0" not in key and not key.startswith(_HASHED):
         return key
     return _HASHED + sha256(encoded).hexdigest()
@@ -54,11 +54,8 @@ def write_of(
         value = {**value, EXTRAS: extras}
     try:
         return Set(stored_key, value, seconds_left, text=texts, vector=vectors)
-    except InvalidInput as refusal:
-        try:
-            value = as_json(value)
-        except (TypeError, ValueError, RecursionError):
-            raise refusal from None
+    except InvalidInput:
+        value = plain(value)
     return Set(stored_key, value, seconds_left, text=texts, vector=vectors)
 
 
@@ -72,18 +69,33 @@ def item_in(doc: Doc[dict[str, Any]]) -> tuple[str, dict[str, Any], float | None
     return extras.get("key", doc.key), value, extras.get("ttl")
 
 
+def plain(value: object) -> dict[str, Any]:
+    """A value as it will be read back."""
+    try:
+        converted = as_json(value)
+    except RecursionError:  # the store says what is wrong with it
+        converted = value
+    return decode_object(encode_object(converted))
+
+
 def as_json(value: Any) -> Any:
-    """LangGraph's stores take times, UUIDs, enums and dataclasses, and give back their JSON."""
-    return json.loads(json.dumps(value, default=_plain))
+    """LangGraph's stores take times, UUIDs, enums and dataclasses, and give back their JSON.
 
-
-def _plain(item: object) -> Any:
-    if isinstance(item, date | time):
-        return item.isoformat()
-    if isinstance(item, UUID):
-        return str(item)
-    if isinstance(item, Enum):
-        return item.value
-    if isinstance(item, Mapping):
-        return dict(item)
-    return dataclasses.asdict(item)  # type: ignore[call-overload]
+    All else is left for the store to take, or to refuse by name.
+    """
+    if isinstance(value, Enum):
+        return as_json(value.value)
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return {name: as_json(field) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(member) for member in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
+    if dataclasses.is_dataclass(type(value)):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return as_json(fields)
+    return value

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from crux import CruxStore, Doc, InvalidInput, Set, limits
+from crux.writes import Batch
 
 
 def write_of(
@@ -26,6 +27,11 @@ def write_of(
             raise refusal from None
     label = {name: field for name, field in value.items() if _is_short(field)}
     return Set(key, label, if_absent=if_absent, blobs=[store.blobs.put(encoded)])
+
+
+def quiet(writes: list[Any]) -> Batch:
+    """The request of `store.write`, without sending and decoding the documents that it wrote."""
+    return Batch(writes, results=False)
 
 
 def value_in(store: CruxStore, doc: Doc) -> Any:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from crux.blocks import checks
 from crux.transports.frameworks.langgraph_items import as_json
 
 _RANGES = "$gt", "$gte", "$lt", "$lte"
@@ -19,7 +20,7 @@ def translated(filter: Mapping[str, Any] | None) -> dict[str, Any] | None:
 def _conditions(fields: Mapping[str, Any], path: str) -> Iterator[dict[str, Any]]:
     """A nested object stands for its fields, as in LangGraph's in-memory store."""
     for name, wanted in fields.items():
-        if name.startswith("$"):
+        if checks.text(name, "a filter's field").startswith("$"):
             if name not in _OPERATORS or not path:
                 raise ValueError(
                     f"Unsupported operator: {name}; a field takes {', '.join(_OPERATORS)}"
@@ -33,7 +34,6 @@ def _conditions(fields: Mapping[str, Any], path: str) -> Iterator[dict[str, Any]
 def _operator(name: str, operand: Any) -> dict[str, Any]:
     if isinstance(operand, float) and math.isinf(operand):
         operand = math.copysign(sys.float_info.max, operand)
-    elif not isinstance(operand, str | int | float | None):
-        operand = as_json(operand)
+    operand = as_json(operand)
     # In SQL, a field that is null or missing is not unequal to anything.
     return {"$nin": [operand, None]} if name == "$ne" else {name: operand}

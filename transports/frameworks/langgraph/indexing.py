@@ -7,7 +7,8 @@ from langgraph.store.base import PutOp, ensure_embeddings, get_text_at_path
 from langgraph.store.base.embed import EmbeddingsLambda
 
 from crux import InvalidInput
-from crux.transports.frameworks.langgraph_items import as_json
+from crux.blocks import checks
+from crux.transports.frameworks.langgraph_items import plain
 from crux.twins import finish
 
 
@@ -17,8 +18,7 @@ class Indexing:
     def __init__(self, config: Mapping[str, Any]) -> None:
         if (distance := config.get("distance_type", "cosine")) != "cosine":
             raise InvalidInput(f"Crux scores vectors by cosine, and not by {distance!r}")
-        fields = config.get("fields") or config.get("text_fields") or ["$"]  # SQLite's name
-        self._fields: list[str] = [fields] if isinstance(fields, str) else fields
+        self._fields = config.get("fields") or config.get("text_fields") or ["$"]  # SQLite's name
         self.embeddings = ensure_embeddings(config["embed"]) if "embed" in config else None
         self._awaits = isinstance(self.embeddings, EmbeddingsLambda) and hasattr(
             self.embeddings, "afunc"
@@ -48,11 +48,12 @@ class Indexing:
     def _texts(self, put: PutOp) -> list[str]:
         if put.value is None or put.index is False:
             return []
-        paths = self._fields if put.index is None else put.index
+        given = self._fields if put.index is None else put.index
+        paths = [given] if isinstance(given, str) else checks.listed(given, "index")
         try:
             return [text for path in paths for text in get_text_at_path(put.value, path)]
-        except TypeError:
-            return self._texts(put._replace(value=as_json(put.value)))
+        except (TypeError, ValueError):  # it makes JSON of whatever is not a text or a number
+            return [text for path in paths for text in get_text_at_path(plain(put.value), path)]
 
     def _embed(self, method: str, argument: object) -> Any:
         if self._awaits:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -20,15 +20,19 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from crux import Conflict, CruxStore, InvalidInput, Watch
+from crux import Conflict, CruxStore, Watch
 from crux.blocks import checks
 from crux.errors import shown
 from crux.filters import Filter
+from crux.transports.frameworks.arguments import checked_store
+from crux.transports.frameworks.langgraph.memos import remember
+from crux.transports.frameworks.langgraph.opening import Opening
 from crux.transports.frameworks.langgraph.threads import Saved, Thread, config_of
 from crux.transports.frameworks.langgraph_items import as_json, document_key
 from crux.twins import in_thread
 
 _AT_ONCE = 20
+_THREADS = 256
 
 
 def _twin(name: str) -> Any:
@@ -44,10 +48,13 @@ class CruxSaver(BaseCheckpointSaver[str]):
     """Keeps a graph's threads in a block of a store or namespace. It needs no set-up."""
 
     def __init__(self, store: CruxStore, *, serde: SerializerProtocol | None = None) -> None:
-        if not isinstance(store, CruxStore):
-            raise InvalidInput(f"expected a store that crux.open gave, not {shown(store)}")
         super().__init__(serde=serde)
-        self.store = store.block("checkpoints")
+        self.store = checked_store(store).block("checkpoints")
+        self._last: dict[tuple[str, str], Saved] = {}
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str, **options: Any) -> Opening[Self]:
+        return Opening(conn_string, partial(cls, **options))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self.store.query(partial(self._read, config))
@@ -102,7 +109,9 @@ class CruxSaver(BaseCheckpointSaver[str]):
         thread_id, ns = _located(config)
         place = {"thread": str(thread_id), "ns": ns, "parent": get_checkpoint_id(config)}
         place["metadata"] = as_json(get_checkpoint_metadata(config, metadata))
-        self._thread(thread_id).put(place, checkpoint, new_versions)
+        last = self._last.get(at := (str(thread_id), ns))
+        saved = self._thread(thread_id).put(place, checkpoint, new_versions, last)
+        remember(self._last, at, saved, _THREADS)
         return config_of(thread_id, ns, checkpoint["id"])
 
     def put_writes(

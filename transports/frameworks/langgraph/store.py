@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Self
 
 from langgraph.store.base import (
@@ -23,20 +24,30 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-import crux
 from crux import Conflict, CruxStore, Delete, Doc, InvalidInput, PermissionDenied, Set, UsageError
 from crux.blocks import checks
 from crux.errors import shown
+from crux.transports.frameworks.arguments import checked_store
 from crux.transports.frameworks.langgraph import filters, listing
 from crux.transports.frameworks.langgraph.indexing import Indexing
-from crux.transports.frameworks.langgraph_items import EXTRAS, document_key, item_in, write_of
+from crux.transports.frameworks.langgraph.listing import Labels
+from crux.transports.frameworks.langgraph.memos import remember
+from crux.transports.frameworks.langgraph.newest import Newest
+from crux.transports.frameworks.langgraph.opening import Opening
+from crux.transports.frameworks.langgraph_items import (
+    EXTRAS,
+    document_key,
+    item_in,
+    plain,
+    write_of,
+)
+from crux.transports.frameworks.spill import quiet
 from crux.twins import in_thread
-from crux.writes import Batch
 
-Labels = tuple[str, ...]
 Read = tuple[Labels, Doc]
 
 _PLACES = 4096
+_USUAL = dict, type(None)
 _moment = datetime.fromtimestamp
 
 
@@ -48,14 +59,16 @@ class _Items(BaseStore):
     def __init__(
         self, store: CruxStore, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None
     ) -> None:
-        if not isinstance(store, CruxStore):
-            raise InvalidInput(f"expected a store that crux.open gave, not {shown(store)}")
-        self.store = store
+        self.store = checked_store(store)
         self.index_config, self.ttl_config = index, ttl
         self._indexing = None if index is None else Indexing(index)
         self.embeddings = self._indexing and self._indexing.embeddings
-        self._newest = listing.Newest()
+        self._newest = Newest()
         self._places: dict[Labels, CruxStore] = {}
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str, **options: Any) -> Opening[Self]:
+        return Opening(conn_string, partial(cls, **options))
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the store as it was before the batch. Its writes are then made, all or none."""
@@ -76,7 +89,7 @@ class _Items(BaseStore):
             else:
                 results[at] = listing.namespaces(self.store, op)
         for labels, wanted in gets.items():
-            docs = self._at(labels).get_many([document_key(op.key) for op in wanted.values()])
+            docs = self._at(labels).get_many([document_key(str(op.key)) for op in wanted.values()])
             for (at, op), doc in zip(wanted.items(), docs, strict=True):
                 results[at] = _item(labels, doc) if doc else None
                 renewed += [(labels, doc)] if doc and op.refresh_ttl else ()
@@ -89,7 +102,7 @@ class _Items(BaseStore):
         ops = list(ops)
         if len(ops) == 1 and isinstance(put := ops[0], PutOp) and not self.embeddings:
             [(labels, writes)] = self._writes([put]).items()
-            await self._at(labels)._arun(_quiet(writes))  # no thread: tasks share one commit
+            await self._at(labels)._arun(quiet(writes))  # no thread: tasks share one commit
             return [None]
         return await in_thread(self.batch, ops)
 
@@ -116,10 +129,7 @@ class _Items(BaseStore):
             return self._places[labels]
         except (KeyError, TypeError):
             validate_op_namespace(GetOp(labels, ""))
-        if len(self._places) >= _PLACES:
-            self._places.clear()
-        place = self._places[tuple(labels)] = self.store.namespace(*labels)
-        return place
+        return remember(self._places, tuple(labels), self.store.namespace(*labels), _PLACES)
 
     def _search(self, op: SearchOp) -> list[Read]:
         prefix, (offset, limit) = tuple(op.namespace_prefix), listing.bounds(op.offset, op.limit)
@@ -128,25 +138,27 @@ class _Items(BaseStore):
         if not limit:
             return []
         if op.query and self._indexing and (query := self._indexing.query(op.query)):
-            docs = store.search(**query, filter=filter, limit=limit, offset=offset, deep=True)
+            docs = listing.best(store, query, filter, offset, limit)
         else:
             docs = self._newest.page(store, filter, offset, limit)
         return [(prefix + doc.namespace, doc) for doc in docs]  # type: ignore[operator]
 
     def _writes(self, puts: list[PutOp]) -> Mapping[Labels, list[Set | Delete]]:
         writes: dict[Labels, list[Set | Delete]] = defaultdict(list)
+        # LangGraph's SQLite store also takes a pydantic model.
+        puts = [p if type(p.value) in _USUAL else p._replace(value=plain(p.value)) for p in puts]
         cards = self._indexing.cards(puts) if self._indexing else [{}] * len(puts)
         for (labels, key, value, _, ttl), card in zip(puts, cards, strict=True):
             if value is None or (ttl is not None and checks.number(ttl, "ttl", -1e12, 1e12) <= 0):
-                writes[tuple(labels)].append(Delete(document_key(key)))
+                writes[tuple(labels)].append(Delete(document_key(str(key))))
             else:
-                writes[tuple(labels)].append(write_of(key, value, ttl_minutes=ttl, **card))
+                writes[tuple(labels)].append(write_of(str(key), value, ttl_minutes=ttl, **card))
         return writes
 
     def _commit(self, writes: Mapping[Labels, list[Set | Delete]]) -> None:
         places = [(self._at(labels), its) for labels, its in writes.items()]
         if len(places) == 1:
-            places[0][0]._run(_quiet(places[0][1]))
+            places[0][0]._run(quiet(places[0][1]))
         else:
             self.store.mutate(lambda tx: [place.within(tx).write(its) for place, its in places])
 
@@ -191,13 +203,6 @@ class CruxLangGraphStore(_Items):
     were written for `SqliteStore`: Crux needs no set-up, and sweeps by itself.
     """
 
-    @classmethod
-    @contextmanager
-    def from_conn_string(cls, conn_string: str, **options: Any) -> Iterator[Self]:
-        """Open whatever `crux.open` does, for the length of a `with`."""
-        with crux.open(conn_string) as store:
-            yield cls(store, **options)
-
     def setup(self) -> None:
         pass
 
@@ -215,12 +220,6 @@ class CruxLangGraphStore(_Items):
 
 class AsyncCruxLangGraphStore(_Items):
     """The same, for programs that were written for `AsyncSqliteStore` and await its set-up."""
-
-    @classmethod
-    @asynccontextmanager
-    async def from_conn_string(cls, conn_string: str, **options: Any) -> AsyncIterator[Self]:
-        async with await crux.aopen(conn_string) as store:
-            yield cls(store, **options)
 
     async def __aenter__(self) -> Self:
         return self
@@ -241,11 +240,6 @@ class AsyncCruxLangGraphStore(_Items):
 
     async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:
         return True
-
-
-def _quiet(writes: list[Any]) -> Batch:
-    """`store.write`, without sending and decoding the documents that were written."""
-    return Batch(writes, results=False)
 
 
 def _checked(ops: Iterable[Op]) -> list[Op]:

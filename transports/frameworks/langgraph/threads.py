@@ -50,15 +50,29 @@ class Thread:
         return Thread(self.store.within(tx), self._serde)
 
     def put(
-        self, place: Mapping[str, Any], checkpoint: Checkpoint, changed: ChannelVersions
-    ) -> None:
-        """`place` has the `thread`, `ns`, `parent` and `metadata`."""
+        self,
+        place: Mapping[str, Any],
+        checkpoint: Checkpoint,
+        changed: ChannelVersions,
+        last: Saved | None,
+    ) -> Saved:
+        """`place` has the `thread`, `ns`, `parent` and `metadata`.
+
+        `last` is what the put before gave. As a rule it is the parent, which then need not be read.
+        """
         ns, id, versions = place["ns"], checkpoint["id"], checkpoint["channel_versions"]
-        values = checkpoint["channel_values"]
+        values, parent_id = checkpoint["channel_values"], place["parent"]
         rest = self._packed({**checkpoint, "channel_values": {}})[0]
         packed = {name: self._packed(values[name]) for name in values if name in changed}
 
-        def write(store: CruxStore, inherited: Mapping[str, Any]) -> None:
+        def unchanged(parent: Saved | None) -> dict[str, Any]:
+            return {
+                name: held
+                for name, held in (parent["channels"] if parent else {}).items()
+                if name not in changed and held["version"] and held["version"] == versions.get(name)
+            }
+
+        def write(store: CruxStore, inherited: Mapping[str, Any]) -> Saved:
             channels, writes = {}, []
             for name, value in values.items():
                 if name in inherited:
@@ -72,23 +86,20 @@ class Thread:
                     held = {"key": key}
                 channels[name] = {"version": version, **held}
             saved = {**place, "id": id, "checkpoint": rest, "channels": channels}
-            store.write([*writes, spill.write_of(store, _key("c", ns) + id, saved)])
+            store._run(spill.quiet([*writes, spill.write_of(store, _key("c", ns) + id, saved)]))
+            return saved
 
-        def unchanged(thread: Thread) -> dict[str, Any]:
-            wanted = place["parent"] and len(packed) < len(values)
-            parent = thread.find(ns, place["parent"]) if wanted else None
-            return {
-                name: held
-                for name, held in (parent["channels"] if parent else {}).items()
-                if name not in changed and held["version"] and held["version"] == versions.get(name)
-            }
-
-        inherited = unchanged(self)
-        if any("key" in held for held in inherited.values()):
-            # A transaction, or a prune could delete what this is about to share.
-            self.store.mutate(lambda tx: write(tx, unchanged(self.within(tx))))
-        else:
-            write(self.store, inherited)
+        if not parent_id or len(packed) == len(values):
+            return write(self.store, {})
+        inherited = unchanged(
+            last if last and last["id"] == parent_id else self.find(ns, parent_id)
+        )
+        if not any("key" in held for held in inherited.values()):
+            return write(self.store, inherited)
+        # A transaction, or a prune could delete what this is about to share.
+        return self.store.mutate(
+            lambda tx: write(tx, unchanged(self.within(tx).find(ns, parent_id)))
+        )
 
     def put_writes(
         self, ns: str, id: str, writes: Sequence[tuple[str, Any]], task: str, path: str
@@ -101,7 +112,7 @@ class Thread:
             write |= self._packed(value)[0]
             key = f"{start}{task}/{index}"
             records.append(spill.write_of(self.store, key, write, if_absent=index >= 0))
-        self.store.write(records)
+        self.store._run(spill.quiet(records))
 
     def find(self, ns: str, id: str | None) -> Saved | None:
         """A checkpoint, or without an id the newest."""
