@@ -2,12 +2,13 @@
 
 import asyncio
 import itertools
-import sqlite3
+import statistics
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
 
+import apsw
 import numpy as np
 from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.sqlite import SqliteStore
@@ -16,8 +17,8 @@ import crux
 from benchmarks import corpus, stores, workloads
 from benchmarks.corpus import BATCH, PAGE
 from benchmarks.figures import CRUX, Beats, Line, duration, rate
-from benchmarks.run import Run, Side, Table, Trial, Unavailable, expect
-from benchmarks.timing import awaited, for_seconds, in_turn
+from benchmarks.run import Run, Side, Table, Trial, expect
+from benchmarks.timing import awaited, for_count, for_seconds, in_turn
 from crux.transports.frameworks.langgraph import CruxLangGraphStore
 
 PEER, WAL, NATIVE = "LangGraph", "LangGraph with WAL", "native"
@@ -117,8 +118,19 @@ def langgraph_pages(run: Run) -> list[Line]:
     ]
 
 
+class _Extensible(apsw.Connection):
+    """Passes for a connection of `sqlite3`, which in many Pythons cannot load sqlite-vec."""
+
+    executescript = apsw.Connection.execute
+
+    def create_function(self, name: str, count: int, function: Any, **options: Any) -> None:
+        self.create_scalar_function(name, function, count, **options)
+
+
 def _opened(run: Run, side: str, index: Any = None) -> BaseStore:
     path = str(run.folder() / "store.db")
+    if side == PEER and index:
+        return SqliteStore(run.enter(closing(_Extensible(path))), index=index)
     kind = CruxLangGraphStore if side == CRUX else SqliteStore
     return run.enter(kind.from_conn_string(path, index=index))
 
@@ -138,31 +150,51 @@ def langgraph_users(run: Run) -> list[Line]:
 
     opened = {side: filled(side) for side in (CRUX, PEER) if run.wants(side)}
 
-    def line(work: str, call: Callable[[Any, int], list[Any]], length: int) -> Line:
+    def line(
+        work: str, call: Callable[[Any, int], list[Any]], length: int, put: Any = None
+    ) -> Line:
+        """With `put`, each call follows an untimed write to the namespace that it gives."""
+
         def side(store: BaseStore) -> Trial:
-            calls, inputs = in_turn(partial(call, store)), corpus.random_numbers(users)
-            return for_seconds(run.seconds, calls, inputs, lambda _, got: expect(len(got), length))
+            def check(_: int, got: list[Any]) -> None:
+                expect(len(got), length)
+
+            calls, numbers = in_turn(partial(call, store)), corpus.random_numbers(users)
+            if put is None:
+                return for_seconds(run.seconds, calls, numbers, check)
+            once = for_count(1, calls, (store.put(put(n), "new", {}) or n for n in numbers), check)
+            return lambda: statistics.mean(once() for _ in range(10))
 
         return duration(work, run.compare({s: partial(side, opened[s]) for s in opened}), TWICE)
 
+    def first(store: BaseStore, _: int) -> list[Any]:
+        return store.list_namespaces()
+
+    def by_suffix(store: BaseStore, number: int) -> list[Any]:
+        return store.list_namespaces(suffix=user(number)[1:])
+
+    new = (("users", f"new{number}") for number in itertools.count())
     return [
         line("a user's newest 10", lambda s, n: s.search(user(n)), 10),
         line("a user's namespaces", lambda s, n: s.list_namespaces(prefix=user(n)[:2]), 1),
-        line("the first 100 namespaces", lambda s, n: s.list_namespaces(), 100),
-        line("namespaces by suffix", lambda s, n: s.list_namespaces(suffix=user(n)[1:]), 1),
+        line("the first 100 namespaces", first, 100),
+        line("the same, each after a write", first, 100, user),
+        line("namespaces by suffix", by_suffix, 1),
+        line("the same, each after a new namespace", by_suffix, 1, lambda _: next(new)),
     ]
 
 
 def langgraph_search(run: Run) -> list[Line]:
-    """The best 10 by a query, with 384 dimensions. The embedder only looks its vectors up."""
+    """The best 10 by a query, with 384 dimensions. The embedder only looks its vectors up.
+
+    LangGraph's store runs on apsw here, to load its extension.
+    """
     vectors = np.random.default_rng(0).standard_normal((10_000, 384)).astype("f4").tolist()
 
     def embed(texts: list[str]) -> list[list[float]]:
         return [vectors[int(text)] for text in texts]
 
     def side(name: str, count: int) -> Trial:
-        if name == PEER and not hasattr(sqlite3.Connection, "enable_load_extension"):
-            raise Unavailable("its vector search needs a Python whose sqlite3 loads extensions")
         store = _opened(run, name, {"dims": 384, "embed": embed, "text_fields": ["number"]})
         for start in range(0, count, 100):
             store.batch(
