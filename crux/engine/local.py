@@ -18,6 +18,7 @@ from crux.engine.blob_files import BlobFiles, Upload
 from crux.engine.catalog import Catalogs
 from crux.engine.commit import Commit
 from crux.engine.committer import Committer, Job
+from crux.engine.directory import Directory
 from crux.engine.draft import Draft, decoded, result_of
 from crux.engine.fetcher import Fetcher
 from crux.engine.lanes import Lanes
@@ -60,6 +61,7 @@ class LocalStore(Root):
         self.clock = clock
         self.blobs = BlobFiles(self, bucket)
         self.catalogs = Catalogs()
+        self.directory = Directory()
         self.embedder = Choice(self, embedder)
         self._search_memory = search_memory
         self._wrote = False

@@ -10,7 +10,7 @@ from crux.engine.listing import Listing
 from crux.engine.query import compiled
 from crux.engine.readset import ReadSet
 from crux.errors import UsageError
-from crux.namespaces import Namespace, Path, after, locate, past, start_of
+from crux.namespaces import Namespace, locate, start_of
 from crux.requests import (
     Changes,
     Count,
@@ -70,7 +70,7 @@ class Reads:
                     self.seen
                 )
             case Namespaces():
-                return self._namespaces(namespace, request)
+                return self.store.directory.find(namespace, request, self.draft, self.seen)
             case Position():
                 self.seen.spans.update(namespace.subtree())
                 return log.position_text(self.store.id, self.draft.reader.head.position)
@@ -127,26 +127,6 @@ class Reads:
                 blobs.update((start_of(address), blob) for blob in decode_raw(payload).blobs)
             embedded += sum(model_of(row[2]) is not None for row in self.draft.cards(part))
         return Usage(len(addresses), size + sum(blob.size for _, blob in blobs), embedded)
-
-    def _namespaces(self, namespace: Namespace, request: Namespaces) -> list[Path]:
-        draft, spans = self.draft, namespace.spans(deep=True, blocks=request.blocks)
-        self.seen.spans.update(spans)
-        drafted = (a for a, r in draft.edits.items() if r and any(x <= a < y for x, y in spans))
-        found = {inner.tree: inner for inner, _ in map(locate, drafted)}
-        most = len(found) + (request.limit or 2**63)  # the drafted ones may come last
-        for low, high in spans:
-            size = 1  # one live document proves a namespace, and the rest of it is skipped
-            while len(found) < most and (rows := draft.reader.addresses((low, high), size)):
-                for address, deadline in rows:
-                    if address not in draft.edits and (deadline is None or deadline > draft.now):
-                        inner = locate(address)[0]
-                        found[inner.tree] = inner
-                        self.seen.expire_at(deadline)
-                        low, size = past(inner.start), 1
-                        break
-                else:
-                    low, size = after(rows[-1][0]), 256
-        return [found[tree].path[len(namespace.path) :] for tree in sorted(found)[: request.limit]]
 
     def _changes(self, namespace: Namespace, request: Changes) -> ChangePage:
         reader, spans = self.draft.reader, namespace.spans(deep=request.deep, blocks=request.blocks)
