@@ -118,4 +118,9 @@ def block_interfaces(run: Run) -> list[Line]:
 
 ROWS = [memory_items, blackboard_items]
 TABLE = Table("blocks", "Memory blocks and the blackboard, at 100,000 items", ROWS)
-INTERFACES = Table("block-interfaces", "Their interfaces", [block_interfaces], grid=True)
+INTERFACES = Table(
+    "block-interfaces",
+    "Memory blocks and the blackboard, by interface",
+    [block_interfaces],
+    grid=True,
+)

@@ -110,4 +110,4 @@ def space_interfaces(run: Run) -> list[Line]:
 
 
 TABLE = Table("spaces", "Spaces", [space_search, space_items])
-INTERFACES = Table("space-interfaces", "Their interfaces", [space_interfaces], grid=True)
+INTERFACES = Table("space-interfaces", "Spaces, by interface", [space_interfaces], grid=True)

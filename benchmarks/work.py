@@ -187,4 +187,6 @@ def work_interfaces(run: Run) -> list[Line]:
 
 ROWS = [task_list, plan_versions, flow_runs, flow_steps, stream_chunks]
 TABLE = Table("work", "Tasks, plans, flows and streams, at 100,000 items", ROWS)
-INTERFACES = Table("work-interfaces", "Their interfaces", [work_interfaces], grid=True)
+INTERFACES = Table(
+    "work-interfaces", "Tasks, plans, flows and streams, by interface", [work_interfaces], grid=True
+)

@@ -12,6 +12,7 @@ import typer
 
 import crux
 from crux.errors import InvalidInput, PermissionDenied, StorageError
+from crux.opening import described
 from crux.transports.cli.arguments import Embed, ServerKey, open_store
 from crux.transports.cli.output import harmless
 from crux.transports.mcp import NO_SPACE_KEY, need_sdk
@@ -104,8 +105,7 @@ def _principal(
 
 
 def _shown(target: str) -> str:
-    """A file's whole path, since hosts start a server in any folder. A URL may hold a password."""
-    scheme, is_url, rest = target.partition("://")
-    if is_url:
-        return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
-    return target if target == ":memory:" else os.path.abspath(os.path.expanduser(target))
+    """A file's whole path, since hosts start a server in any folder."""
+    if "://" in target or target == ":memory:":
+        return described(target)
+    return os.path.abspath(os.path.expanduser(target))
