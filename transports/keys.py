@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
+from crux import limits
 from crux.blocks.block import Block
 from crux.blocks.spaces.principal import Permission, Principal
 from crux.engine.local import LocalStore
-from crux.errors import InvalidInput, NotFound, Unauthenticated, shown
+from crux.errors import InvalidInput, LimitExceeded, NotFound, Unauthenticated, shown
 from crux.namespaces import Namespace, Path, Segment, encode_name
 from crux.requests import Get, check_flags
 from crux.session import Session
@@ -24,6 +25,7 @@ from crux.writes import Ttl, seconds
 
 KEYS = Namespace.system("keys")
 TOKENS = Namespace.system("tokens")
+MINTED = Namespace.system("minted")  # by key: the bytes of its tokens in the current minute
 
 Place = Sequence[Segment] | CruxStore[Any] | Block[Any]
 
@@ -163,8 +165,11 @@ class Keyring:
             return [(TOKENS, key.digest), *(self.records_of(key.minter) if key.minter else ())]
         return [] if key.id == self.ADMIN.id else [(KEYS, key.id)]
 
+    def holds(self, key: Key, session: Session) -> bool:
+        return all(session.get(*record) for record in self.records_of(key))
+
     def confirm(self, key: Key) -> None:
-        if not all(self._store.get(*record) for record in self.records_of(key)):
+        if not self.holds(key, self._store):
             raise lapsed(key)
 
     async def aidentify(self, secret: str) -> Key:
@@ -203,8 +208,25 @@ def lapsed(key: Key) -> Unauthenticated:
 def _issue(store: Session, grant: Grant, minter: Key | None, admin_hash: str = "") -> str:
     token, secret = grant.token(minter, CruxStore(store)), _TOKEN_PREFIX + secrets.token_hex(24)
     record = {"token": token, "seal": admin_hash and _seal(admin_hash, secret)}
+    if minter and not minter.admin:
+        size = len(msgspec.json.encode(record))
+        CruxStore(store, MINTED).mutate(lambda tx: _charge(tx, minter, size))
     CruxStore(store, TOKENS).set(_hash(secret), record, ttl=grant.ttl)
     return secret
+
+
+def _charge(minted: CruxStore, minter: Key, size: int) -> None:
+    """A key that may write nothing must not be able to fill the store with tokens."""
+    doc = minted.get(minter.id)
+    if (total := size + (doc.value["bytes"] if doc else 0)) > limits.MINTED_BYTES:
+        raise LimitExceeded(
+            f"the key {shown(minter.name)} may mint {limits.MINTED_BYTES:,} bytes of tokens in a "
+            "minute; use each token until it is about to expire"
+        )
+    if doc:
+        minted.patch(minter.id, {"bytes": total})  # which keeps the minute's end
+    else:
+        minted.set(minter.id, {"bytes": total}, ttl=60)
 
 
 def _seal(admin_hash: str, secret: str) -> str:

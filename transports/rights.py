@@ -18,7 +18,8 @@ from crux.writes import seconds
 
 MINT = "keys.mint"
 
-_UPKEEP = requests.Erase, requests.Sweep, requests.IndexCommand, Reembed
+# Clearing is among them since it takes the blocks of a subtree too.
+_FOR_KEYS = requests.Clear, requests.Erase, requests.Sweep, requests.IndexCommand, Reembed
 
 
 class Key(Struct, frozen=True):
@@ -101,7 +102,7 @@ class Token(Key, frozen=True):
 
     def check_direct(self, root: CruxStore, path: Path, request: Request) -> None:
         """Refuse what a token may not ask of the store itself, even within its scope."""
-        if isinstance(request, _UPKEEP):
+        if isinstance(request, _FOR_KEYS):
             raise PermissionDenied(f"{request.name} takes a key, not a token")
         blocks = sum(isinstance(segment, BlockId) for segment in path)
         if blocks and isinstance(tenant := path[:2][-1], str) and gate.located(root, tenant, path):
@@ -216,7 +217,7 @@ class Grant(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _lists(functions: tuple[str, ...], function: str) -> bool:
-    return function in functions or "*" in functions
+    return function in functions or ("*" in functions and not function.startswith("devtools."))
 
 
 def _check_reach(who: str, scopes: tuple[Path, ...], path: Path, request: Request) -> None:

@@ -14,6 +14,7 @@ from crux.blocks.blackboard import Authorship, Blackboard
 from crux.blocks.memory.episodes.block import Episodes
 from crux.blocks.memory.episodes.records import Episode
 from crux.blocks.memory.state import WorkingState
+from crux.blocks.spaces.principal import ANY
 from crux.blocks.streams import chunks
 from crux.blocks.streams.stream import Stream
 from crux.blocks.tasks.records import State, Task, TaskCounts
@@ -27,6 +28,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Fields = dict[str, Any]
 
 _FUNCTIONS: dict[str, tuple[Kind, Callable[..., Any]]] = {}
+# Parameters that the server fills in: with the first of these that the caller acts as, or its name.
+_SIGNERS = {"caller": ("agent", "user"), "speaker": ("user", "agent")}
 
 
 class BlockFunction:
@@ -46,7 +49,7 @@ class BlockFunction:
     def parameters(self) -> Any:
         fields: list[Any] = [("namespace", Path, ()), ("block", str, "default")]
         for name, each in inspect.signature(self.method).parameters.items():
-            if name not in ("block", "caller"):
+            if name != "block" and name not in _SIGNERS:
                 default = msgspec.NODEFAULT if each.default is each.empty else each.default
                 fields.append((name, self._hints[name], default))
         return msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True)
@@ -65,8 +68,8 @@ class BlockFunction:
                 "a token writes only to a block that the server's app declares, as with "
                 f"app.block({kind.__name__}, id={shown(block)})"
             )
-        if "caller" in self._hints:
-            arguments["caller"] = _signature(ctx.principal)
+        for name in _SIGNERS.keys() & self._hints.keys():
+            arguments[name] = _signature(ctx.principal, _SIGNERS[name])
         place = ctx.store.namespace(*namespace)
         return self.method(kind(place, id=block, **options or {}), **arguments)
 
@@ -83,9 +86,9 @@ def _offered(name: str, kind: Kind = "mutation") -> Callable[[F], F]:
     return offer
 
 
-def _signature(key: Key) -> str:
-    bound = key.gated_as and (key.gated_as.agent or key.gated_as.user)
-    return bound if bound and bound != "*" else key.name
+def _signature(key: Key, roles: tuple[str, str]) -> str:
+    bound = next(filter(None, (getattr(key.gated_as, role, None) for role in roles)), ANY)
+    return key.name if bound == ANY else bound
 
 
 def _value_of(block: Blackboard[Any] | WorkingState[Any]) -> Any:
@@ -247,9 +250,9 @@ def _recent(block: Episodes, conversation: str, limit: int = 50) -> Turns:
 
 
 @_offered("episodes.say")
-def _say(block: Episodes, caller: str, conversation: str, content: str) -> Episode:
+def _say(block: Episodes, speaker: str, conversation: str, content: str) -> Episode:
     """Add a turn as the caller, whose role is "user": a page cannot speak for the assistant."""
-    return block.record(content, speaker=caller, role="user", conversation=conversation)
+    return block.record(content, speaker=speaker, role="user", conversation=conversation)
 
 
 @_offered("stream.read", "query")

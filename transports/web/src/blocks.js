@@ -188,7 +188,7 @@ export class Conversation extends Block {
   }
 
   /**
-   * Add a turn with the role "user", spoken by the token's name.
+   * Add a turn with the role "user", spoken by the token's user, or else in its name.
    * @type {(content: string, options?: CallOptions) => Promise<Turn>}
    */
   say = (content, options) =>
