@@ -106,3 +106,17 @@ def test_crux_dev_keeps_its_link_out_of_a_log(shell):  # noqa: F811
     assert (dev.communicate(), dev.returncode) == ((b"", b""), 0)
     assert os.listdir(shell.folder) == ["app.db"]
     assert ticket.encode() not in (shell.folder / "app.db").read_bytes()
+
+
+def test_a_page_refuses_to_hold_a_key(stranger):
+    stranger.page.goto(stranger.url)
+    said = stranger.page.evaluate(
+        """async (key) => {
+          const { connect } = await import("./files/src/index.js");
+          const refusal = async (options) => connect("/", options).count();
+          const tries = [{ key }, { token: () => key }].map(refusal);
+          return Promise.all(tries.map((each) => each.catch(({ code }) => code)));
+        }""",
+        stranger.site.key(namespaces=[()]),
+    )
+    assert said == ["usage_error", "usage_error"]

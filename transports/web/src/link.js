@@ -23,6 +23,9 @@ const REFUSED_TOKENS = 3;
 const RENEW_AFTER = 0.7; // of a token's life
 const TOO_LARGE = 1009; // a close code of RFC 6455's registry
 const RENEWAL = 0; // the id of a renewal; the session's start at 1
+const NO_KEYS =
+  "whoever opens a page can read what it holds, so it takes a token that your backend mints, " +
+  "never a key";
 
 /**
  * @typedef {object} Options
@@ -41,6 +44,9 @@ const RENEWAL = 0; // the id of a renewal; the session's start at 1
 
 // The wall clock, since the monotonic one may stand still while a laptop sleeps.
 export const now = () => Date.now() / 1000;
+
+// Pages and their workers have a location, and servers' runtimes do not.
+const inBrowser = () => !!globalThis.location;
 
 export class Link {
   session = new Session();
@@ -80,6 +86,7 @@ export class Link {
     if (key === undefined ? typeof token !== "function" : token || typeof key !== "string") {
       throw new InvalidInput("pass token, a function that gets one from your backend, or else key");
     }
+    if (key !== undefined && inBrowser()) throw new UsageError(NO_KEYS);
     if (!(timeout > 0)) throw new InvalidInput("timeout must be a positive number of seconds");
     if (!WebSocket) {
       throw new UsageError("this runtime has no WebSocket; use Node 22, or pass one as an option");
@@ -184,6 +191,7 @@ export class Link {
   /** @type {(socket: WebSocket, welcome: import("./frames.js").Welcome) => void} */
   #welcome(socket, welcome) {
     const { heartbeat, expires_in: life, writable, principal = null } = welcome;
+    if (!life && inBrowser()) throw new UsageError(`the token function gave a key: ${NO_KEYS}`);
     this.#pause = FIRST_PAUSE;
     this.#refusals = 0;
     this.#listenForLife(socket, heartbeat, 0);
