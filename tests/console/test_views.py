@@ -163,6 +163,12 @@ def test_promotions_are_approved_and_a_user_is_erased(screen, site):
     assert len(Spaces(site.store, Principal("acme", user="kim"))["shop"].list()) == 1
 
 
+def test_the_theme_button_follows_the_system(screen):
+    for scheme, offer in ("dark", "Light theme"), ("light", "Dark theme"):
+        screen.page.emulate_media(color_scheme=scheme)
+        expect(screen.page.get_by_role("button", name=offer)).to_be_visible()
+
+
 def test_a_key_is_made_seen_at_work_and_revoked(screen, site):
     screen.show("keys")
     screen.press("Key")
@@ -181,5 +187,6 @@ def test_a_key_is_made_seen_at_work_and_revoked(screen, site):
     screen.press("Revoke")
     screen.answer("Revoke")
     expect(screen.main).to_contain_text("No keys yet")
+    expect(screen.main).to_contain_text(f'crux.open("{site.running.url}",')
     with pytest.raises(crux.Unauthenticated):
         kim.get("a")

@@ -8,6 +8,7 @@ const system = matchMedia("(prefers-color-scheme: dark)");
 const { style } = document.documentElement;
 
 style.colorScheme = localStorage.getItem(CHOICE) ?? "";
+system.addEventListener("change", () => redrawNow());
 
 export function themeButton() {
   const dark = style.colorScheme ? style.colorScheme === "dark" : system.matches;

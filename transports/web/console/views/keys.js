@@ -40,12 +40,8 @@ function draw(keys) {
   if (!keys.length) {
     const about =
       "A key lets another process reach this server, and says how much of the store it may see.";
-    return empty(
-      "key",
-      "No keys yet",
-      about,
-      'store = crux.open("ws://127.0.0.1:8765", key="crux_…")',
-    );
+    const server = new URL("..", location.href).href.replace(/^http/, "ws").replace(/\/$/, "");
+    return empty("key", "No keys yet", about, `store = crux.open("${server}", key="crux_…")`);
   }
   return table(
     "Keys",
