@@ -101,14 +101,19 @@ test("a stream's text is sent once, through a reconnect too", async (t) => {
   const live = followed(new crux.Stream(here, { id: "r" }).watch());
   assert.deepEqual(await live.until(), { text: "", state: "waiting", error: null });
   await python(`stream = Stream(here, id="r"); ticket = stream.start()`);
+  await live.until(({ state }) => state === "streaming");
+  async function movedOn() {
+    await eventually(() => here.session.subscriptions.size === 1);
+    await here.count();
+  }
   let text = "";
   for (let n = 0; n < 30; n++) {
+    await movedOn();
     text += `<${n}🚲>`;
     await python(`${n === 15 ? "proxy.cut(); " : ""}stream.append(ticket, "<${n}🚲>")`);
     await live.until((output) => output.text === text);
-    await eventually(() => here.session.subscriptions.size === 1); // it has moved on
-    await here.count();
   }
+  await movedOn();
   await python(`stream.fail(ticket, "overloaded")`);
   assert.deepEqual(await live.until(({ error }) => error), {
     text,
