@@ -187,8 +187,12 @@ class Keyring:
         return None
 
     def seconds_left(self, key: Key) -> float | None:
-        doc = self._store.get(TOKENS, key.digest) if isinstance(key, Token) else None
-        return (doc.expires_at - self._records.now()).total_seconds() if doc else None
+        """None only for a key. A token's own record is the first of those behind it."""
+        if type(key) is Key:
+            return None
+        if (doc := self._store.get(*self.records_of(key)[0])) is None:
+            raise lapsed(key)
+        return (doc.expires_at - self._records.now()).total_seconds()  # type: ignore[no-any-return]
 
     def _token(self, secret: str) -> Token:
         doc = self._store.get(TOKENS, _hash(secret))

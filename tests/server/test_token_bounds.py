@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from crux import LimitExceeded, limits
+from crux import LimitExceeded, Unauthenticated, limits
 from crux.blocks import Blackboard, Episodes, Facts, Principal, Spaces
 from tests.server.conftest import eventually
 from tests.server.test_tokens import BILLING, KIM, minter, refused
@@ -92,3 +92,11 @@ def test_the_bridge_shows_it_only_what_it_lists(site):
             **{name: {} for name in ("tenants", "keys", "connections", "metrics", "ticket")},
         }.items():
             refused(partial(client.call, f"devtools.{command}", **arguments))
+
+
+def test_one_that_ends_during_the_greeting_is_not_taken_for_a_key(site):
+    keyring = site.server._keyring
+    token = keyring.identify(site.keys.mint(read=[KIM], ttl=60))
+    site.clock.advance(61)
+    with pytest.raises(Unauthenticated):
+        keyring.seconds_left(token)

@@ -3,7 +3,7 @@
 | secret | is kept in | lasts | buys |
 |---|---|---|---|
 | a ticket | the fragment of a link | one use | a session |
-| a session | two an HttpOnly cookie and the page's storage, half in each | hours | passes |
+| a session | an HttpOnly cookie and the page's storage, half in each | hours | passes |
 | a pass | the page's memory | minutes | an admin's rights at the console's socket |
 
 A session has two halves because a browser sends a cookie to every port of its host.
@@ -71,10 +71,6 @@ class Sessions(Keyring):
     def records_of(self, key: Key) -> list[tuple[Namespace, str]]:
         assert isinstance(key, Pass)
         return [(RECORDS, record) for record in key.records] + self._of_inviter(key.inviter)
-
-    def seconds_left(self, key: Key) -> float | None:
-        doc = self._store.get(*self.records_of(key)[0])
-        return (doc.expires_at - self._secrets.now()).total_seconds() if doc else None
 
     def _issue(self, kind: str, grant: dict[str, Any], seconds: int) -> str:
         secret = secrets.token_hex(32)

@@ -191,7 +191,9 @@ export class Link {
   /** @type {(socket: WebSocket, welcome: import("./frames.js").Welcome) => void} */
   #welcome(socket, welcome) {
     const { heartbeat, expires_in: life, writable, principal = null } = welcome;
-    if (!life && inBrowser()) throw new UsageError(`the token function gave a key: ${NO_KEYS}`);
+    if (life == null && inBrowser()) {
+      throw new UsageError(`the token function gave a key: ${NO_KEYS}`);
+    }
     this.#pause = FIRST_PAUSE;
     this.#refusals = 0;
     this.#listenForLife(socket, heartbeat, 0);
