@@ -7,7 +7,7 @@ from starlette.applications import Starlette
 
 import crux
 from crux import limits
-from crux.transports.server.listening import Listening
+from crux.transports.server.listening import Listening, Port
 from tests.server.conftest import eventually
 
 
@@ -189,7 +189,7 @@ def test_it_works_mounted_under_a_path(page):
     with crux.open(":memory:") as store:
         (server := crux.Server(store)).mount(parent, "/deep/crux")
         store.set("a", {}, blobs=[store.blobs.put(b"<script>alert(1)</script>")])
-        with Listening(parent, server.drain, "127.0.0.1", 0).start() as running:
+        with Listening(parent, server.drain, Port("127.0.0.1", 0)).start() as running:
             url = f"http://127.0.0.1:{running.port}/deep/crux/console"
             page.goto(f"{url}#ticket={server.sessions.ticket()}")
             expect(page.locator(".status")).to_have_text("Live")
