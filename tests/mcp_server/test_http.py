@@ -10,7 +10,7 @@ from mcp import MCPError
 
 import crux
 from crux import limits
-from crux.transports.server.listening import Listening
+from crux.transports.server.listening import Listening, Port
 from tests.mcp_server.conftest import HTTP, assistant, by_http, native, on, space_key, url_of
 from tests.server.conftest import ADMIN, PATIENCE, eventually
 
@@ -196,7 +196,7 @@ async def test_it_is_served_inside_another_app(site, mode):
     app, server = fastapi.FastAPI(), crux.Server(site.store)
     server.mount(app, "/crux")
     for content in "Kim likes tea", "And after a restart, too":
-        with Listening(app, lambda: asyncio.sleep(0), "127.0.0.1", 0).start() as running:
+        with Listening(app, lambda: asyncio.sleep(0), Port("127.0.0.1", 0)).start() as running:
             url = url_of(running).replace("/mcp", "/crux/mcp")
             async with assistant(by_http(url, space_key(site)[1]), mode=mode) as claude:
                 await claude.follow(MEMORIES)

@@ -15,6 +15,7 @@ from crux.transports.keys import Keyring
 from crux.transports.mcp import NO_SPACE_KEY, need_sdk
 from crux.transports.mcp.settings import Settings
 from crux.transports.protocol.messages import encode
+from crux.transports.rights import Token
 from crux.transports.server import http
 from crux.twins import in_thread
 
@@ -31,7 +32,7 @@ class Endpoint:
     def __init__(self, store: LocalStore, keyring: Keyring) -> None:
         self._store = store
         self._keyring = keyring
-        self._lines: dict[str, Line] = {}  # by the key's id
+        self._lines: dict[object, Line] = {}  # one for each key or token
         self._running: set[asyncio.Task[None]] = set()  # of those, and of lines that are ending
         self._drains = 0
 
@@ -59,19 +60,23 @@ class Endpoint:
             raise InvalidInput("a setting is given twice; for several blocks, write blocks=a,b")
         settings = Settings.of(dict(query))
         settings.check(principal)
-        if key.id not in self._lines:
+        if isinstance(key, Token) and key.may_write and settings.blocks and not settings.read_only:
+            # These tools know no schema or TTL that the server's app declares.
+            raise PermissionDenied("writing to blocks here takes a key; with a token set read_only")
+        id = tuple(self._keyring.records_of(key))  # equal tokens share `key.id`, but not their end
+        if id not in self._lines:
             drains = self._drains
             # The first import of the SDK would hold up every other client for half a second.
             module = await in_thread(import_module, "crux.transports.mcp.line")
             if drains != self._drains:
                 raise Unavailable("the server is stopping")
-            if key.id not in self._lines:
-                ending = partial(self._lines.pop, key.id)
+            if id not in self._lines:
+                ending = partial(self._lines.pop, id)
                 line = module.Line(self._store, self._keyring, key, principal, ending)
-                self._lines[key.id] = line
+                self._lines[id] = line
                 self._running.add(line.running)
                 line.running.add_done_callback(self._running.discard)
-        return self._lines[key.id], settings
+        return self._lines[id], settings
 
 
 def _refusal(error: CruxError) -> Response:

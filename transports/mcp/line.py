@@ -16,7 +16,8 @@ from crux import CruxStore, limits
 from crux.blocks import Principal
 from crux.engine.local import LocalStore
 from crux.errors import Closed, Unavailable
-from crux.transports.keys import KEYS, Key, Keyring
+from crux.store import session_of
+from crux.transports.keys import Key, Keyring
 from crux.transports.mcp.service import Service
 from crux.transports.mcp.settings import Settings
 
@@ -47,7 +48,7 @@ class Line:
             max_request_body_size=limits.MCP_MESSAGE_BYTES,
             max_sessions=limits.MCP_SESSIONS,
         )
-        self._valid = CruxStore(store, KEYS).watch(lambda tx: tx.get(key.id) is not None)
+        self._valid = CruxStore(store).watch(lambda tx: keyring.holds(key, session_of(tx)))
         self._ending = ending
         self._requests: dict[asyncio.Future[None], str] = {}  # under way, with their methods
         self._used = True

@@ -15,8 +15,10 @@ from crux.engine import blob_ledger
 from crux.engine.blob_files import Upload
 from crux.errors import InvalidInput, Unavailable
 from crux.namespaces import Namespace, Path
+from crux.store import CruxStore
 from crux.transports.keys import Key, Keyring
 from crux.transports.protocol.messages import encode
+from crux.transports.rights import Token
 from crux.transports.server import http
 from crux.transports.server.functions import Functions, fault
 
@@ -97,6 +99,8 @@ async def _permitted(
     except ValueError as error:
         raise InvalidInput(f'namespace is a JSON list such as ["user","kim"]: {error}') from None
     namespace = Namespace(path)
+    if isinstance(key, Token):
+        key.check_direct(CruxStore(functions.store), path, asked)
     await functions.in_thread(partial(functions.check, key, functions.store, path, asked))
     return namespace
 

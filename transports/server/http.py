@@ -39,6 +39,7 @@ async def call(request: Request, functions: Functions, keyring: Keyring) -> Resp
     try:
         key = await aidentify(request, keyring)  # first, so that a stranger's body is never read
         args = await _body(request) or b"{}"
+        await keyring.aconfirm(key)  # a body may take any time to come
         bound = functions.bind(key, name, args)
         once = None
         if (token := request.headers.get("idempotency-key")) and bound.kind != "query":
