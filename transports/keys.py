@@ -186,13 +186,14 @@ class Keyring:
                 raise lapsed(key)
         return None
 
-    def seconds_left(self, key: Key) -> float | None:
+    async def seconds_left(self, key: Key) -> float | None:
         """None only for a key. A token's own record is the first of those behind it."""
         if type(key) is Key:
             return None
-        if (doc := self._store.get(*self.records_of(key)[0])) is None:
+        namespace, id = self.records_of(key)[0]
+        if (doc := await self._store.aanswer(namespace, Get(id))) is None:
             raise lapsed(key)
-        return (doc.expires_at - self._records.now()).total_seconds()  # type: ignore[no-any-return]
+        return (doc.expires_at - await self._records.anow()).total_seconds()  # type: ignore[no-any-return]
 
     def _token(self, secret: str) -> Token:
         doc = self._store.get(TOKENS, _hash(secret))

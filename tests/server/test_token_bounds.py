@@ -1,5 +1,6 @@
 """Ways in which a token might do more than it lists, or for longer."""
 
+import asyncio
 import json
 from functools import partial
 
@@ -99,4 +100,4 @@ def test_one_that_ends_during_the_greeting_is_not_taken_for_a_key(site):
     token = keyring.identify(site.keys.mint(read=[KIM], ttl=60))
     site.clock.advance(61)
     with pytest.raises(Unauthenticated):
-        keyring.seconds_left(token)
+        asyncio.run(keyring.seconds_left(token))

@@ -32,7 +32,7 @@ class Credentials:
         key = await self._keyring.aidentify(secret)
         if self.key.id not in ("", key.id):
             raise PermissionDenied("the new token has other rights, so it takes a new connection")
-        left = self._keyring.seconds_left(key)
+        left = await self._keyring.seconds_left(key)
         self.close()
         self.key = key
         for namespace, id in self._keyring.records_of(key):
