@@ -11,7 +11,7 @@ from crux.backends import Backend, Lost, Reader
 from crux.clock import Clock
 from crux.engine import log
 from crux.engine.readset import ReadSet
-from crux.errors import Unavailable
+from crux.errors import StorageError, Unavailable
 from crux.worker import Worker
 
 # Waking costs about 100 µs, so this keeps an idle watcher under 1% of a core.
@@ -121,13 +121,21 @@ class Triggers:
             with self._lock:
                 self._polling = bool(self._armed)
                 return POLL_SECONDS if self._polling else None
+        try:
+            self._follow()
+        except StorageError:  # each query's reader meets it too, and does not wait in vain
+            with self._lock:
+                self._fire(list(self._armed))
+            raise
+        return POLL_SECONDS
+
+    def _follow(self) -> None:
         backend = self._backend
         if backend.news(self._worker.ring) and backend.head().position > self._position:
             with suppress(Lost), closing(backend.reserved_snapshot()) as snapshot:
                 self.catch_up(snapshot, self._clock.now(snapshot.head.time))
         elif self._deadlines:
             self._expire(self._clock.now())
-        return POLL_SECONDS
 
     def _expire(self, now: int) -> None:
         with self._lock:

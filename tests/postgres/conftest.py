@@ -56,7 +56,8 @@ def proxied(postgres, schema, proxy):
 @pytest.fixture
 def own_postgres():
     """One to crash. Left to its settings, it would lose the last ten seconds of commits."""
-    with start_postgres("fsync=off", "synchronous_commit=off", "wal_writer_delay=10s") as server:
+    with start_postgres("fsync=off", "wal_writer_delay=10s") as server:
+        server.reload("synchronous_commit", "off")
         yield server
 
 

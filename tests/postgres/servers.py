@@ -77,6 +77,12 @@ class Postgres:
             cursor = connection.execute(statement, values)
             return cursor.fetchall() if cursor.description else None
 
+    def reload(self, setting, value):
+        for statement in f"ALTER SYSTEM SET {setting} = {value}", "SELECT pg_reload_conf()":
+            self.sql(statement, user="admin")
+        log = self.folder / "log"
+        wait_until(lambda: self.sql(f"SHOW {setting}") == [(value,)], self._process, log)
+
     def start(self):
         options = [f"--{setting}" for setting in self._settings]
         address = ["-h", LOOPBACK, "-p", str(self.port), "-k", ""]

@@ -74,12 +74,19 @@ def test_a_mistake_in_the_url_is_named_and_the_password_is_not(postgres, postgre
         assert secret not in str(caught.value)
 
 
-@pytest.mark.parametrize("password", ["a@b", "a/b"])
+@pytest.mark.parametrize("password", ["a@b", "a/b", "a?b", "a?b=c", "1?b=c/d"])
 def test_a_password_that_would_be_taken_for_a_host_is_refused(password):
     from crux.backends.postgres.pool import Address  # it connects to nothing
 
     with pytest.raises(crux.InvalidInput, match="percent-encoded"):
         Address(f"postgresql://kim:{password}@127.0.0.1:1/app")
+
+
+def test_a_password_among_the_parameters_is_not_taken_for_a_host():
+    from crux.backends.postgres.pool import Address
+
+    options = Address("postgresql://127.0.0.1:1?user=kim&password=a@b")._options
+    assert (options["host"], options["user"], options["password"]) == ("127.0.0.1", "kim", "a@b")
 
 
 @pytest.mark.parametrize("depth", [0, 1, 3])

@@ -1,6 +1,8 @@
 """Lost connections, a database that is away, and one with no session to count on."""
 
 import asyncio
+import shutil
+import subprocess
 import threading
 
 import pytest
@@ -230,3 +232,105 @@ def test_a_server_answers_while_its_database_is_away_and_its_subscribers_see_no_
     for _ in range(300):  # each one's end must not overtake its begin
         client.query(lambda tx: None)
     assert elsewhere(lambda: client.mutate(increment)) == 1
+
+
+def test_a_reload_cannot_make_commits_asynchronous(connect, own_postgres):
+    own_postgres.reload("synchronous_commit", "on")
+    store = connect(url := own_postgres.url())
+    store.set("first", {})
+    own_postgres.reload("synchronous_commit", "off")
+    for n in range(20):
+        store.set(str(n), {})
+    own_postgres.crash()
+    own_postgres.start()
+    assert connect(url).count() == 21
+
+
+@pytest.mark.parametrize("later_writes", [0, 5])
+def test_a_failover_that_loses_commits_stops_those_who_saw_them(
+    connect, own_postgres, later_writes
+):
+    data, standby = own_postgres.folder / "data", own_postgres.folder / "standby"
+    url = own_postgres.url()
+    store, behind = connect(url), connect(url)
+    behind.set("kept", {}, text="word")
+    own_postgres.crash()
+    subprocess.run(["cp", "-a", data, standby], check=True)
+    own_postgres.start()
+    store.set_many({"lost": {}, "too": {}})
+    store.set("found", {}, text="word")
+    assert len(store.search("word")) == 2
+    own_postgres.crash()
+    shutil.rmtree(data)
+    standby.rename(data)
+    own_postgres.start()
+    for n in range(later_writes):
+        behind.set(str(n), {})
+    for call in lambda: store.search("word"), lambda: store.get("kept"), lambda: store.set("a", {}):
+        with pytest.raises(crux.StorageError, match="has lost commits"):
+            call()
+    for each in behind, connect(url):
+        assert [hit.key for hit in each.search("word")] == ["kept"]
+
+
+def test_a_store_that_goes_back_on_open_connections_fails_its_watches(connect, postgres, schema):
+    store = connect()
+    store.set("a", {})
+    with store.watch(crux.CruxStore.count) as live:
+        assert live.next(PATIENCE) == 1
+        postgres.sql(f"DELETE FROM {schema}.records; DELETE FROM {schema}.log WHERE position > 0")
+        with pytest.raises(crux.StorageError, match="has lost commits"):
+            live.next(PATIENCE)
+
+
+def test_a_process_whose_last_commit_has_left_the_log_reconnects(connect, proxy, proxied, clock):
+    idle, busy = connect(proxied, clock=clock), connect(clock=clock, history=1)
+    idle.set("a", {})
+    for key in "bcd":
+        busy.set(key, {})
+    clock.advance(2 * limits.HISTORY_GRACE_SECONDS)
+    busy.sweep()
+    proxy.cut()
+    assert idle.count() == 4
+
+
+def test_no_kind_of_commit_is_taken_for_a_lost_one(connect, proxy, proxied, clock):
+    store = connect(proxied, clock=clock)
+    notes = store.namespace("notes")
+    for work in [
+        lambda: notes.set_many({str(n): {} for n in range(2500)}),
+        lambda: notes.index("n"),
+        lambda: notes.blobs.put(b"a"),
+        lambda: notes.mutate(increment),
+        notes.clear,
+        lambda: notes.set("a", {}, ttl=1),
+        store.sweep,
+        notes.erase,
+    ]:
+        work()
+        clock.advance(2)
+        proxy.cut()
+        assert store.get("absent") is None
+
+
+def test_a_process_that_hangs_while_it_opens_holds_nobody_up_for_long(
+    connect, background, monkeypatch
+):
+    from crux.backends.postgres import schema
+
+    connect()
+    entered, released, format_of = threading.Event(), threading.Event(), schema._format_of
+
+    def hang(*arguments):
+        monkeypatch.undo()
+        entered.set()
+        released.wait(PATIENCE)
+        return format_of(*arguments)
+
+    monkeypatch.setattr(limits, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(schema, "_format_of", hang)
+    hung = background(connect)
+    assert entered.wait(PATIENCE)
+    assert background(connect).result(PATIENCE / 2).count() == 0
+    released.set()
+    assert isinstance(hung.exception(PATIENCE), crux.Unavailable)

@@ -38,7 +38,8 @@ class PostgresBackend(SharedBackend):
         return dict(self._pool.run(getting(addresses)))
 
     def head(self) -> Head:
-        return Head(*self._pool.run(HEAD)[0])
+        before = self._pool.history.latest
+        return self._pool.history.saw(self._pool.run(HEAD)[0], before)
 
     def snapshot(self) -> PostgresSnapshot:
         return PostgresSnapshot(self._pool, self._pool.seat())

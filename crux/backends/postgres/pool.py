@@ -17,6 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from crux import forks
 from crux.backends import Lost
+from crux.backends.postgres.history import History
 from crux.backends.postgres.wire import Rows, Statement, Wire, explain
 from crux.errors import Closed, InvalidInput, Unavailable, shown
 
@@ -58,20 +59,18 @@ class Address:
         if not re.fullmatch(r"[1-9][0-9]{0,3}", own["snapshots"]):
             raise InvalidInput(f"snapshots is from 1 to 9999, not {shown(own['snapshots'])}")
         self.snapshots = int(own["snapshots"])
-        location = start.partition("://")[2]
+        server, _, database = start.partition("://")[2].partition("/")
         try:
-            given = conninfo_to_dict(f"postgresql://{location}?{'&'.join(rest)}")
+            # Without that slash, libpq would take an @ among the parameters for the login's end.
+            given = conninfo_to_dict(f"postgresql://{server}/{database}?{'&'.join(rest)}")
             # With an @ or a / in the password, part of it would be looked up as the host.
-            if (
-                "@" in f"{given.get('host')}{given.get('port')}"
-                or "@" in location.partition("/")[2]
-            ):
+            if "@" in f"{given.get('host')}{given.get('port')}{database}":
                 raise psycopg.ProgrammingError
         except (psycopg.Error, UnicodeError) as error:  # its message may quote the password
             unknown = re.search(r'query parameter: ("\w+")', str(error))
             raise InvalidInput(
                 f"PostgreSQL's URL has no parameter {unknown[1]}"
-                if unknown
+                if unknown and "@" not in query  # or that may be the password's second half
                 else "PostgreSQL's URL is postgresql://user:password@host:port/database, with "
                 "any @, /, ? or % in the password percent-encoded"
             ) from None
@@ -95,6 +94,7 @@ class Seat:
 class Pool:
     def __init__(self, address: Address, timeout: float) -> None:
         self.address = address
+        self.history = History()
         self._timeout = timeout
         self._closed = False
         self._inherited: list[Wire] = []
@@ -113,6 +113,7 @@ class Pool:
         while True:
             if self._closed:
                 raise Closed("the store is closed")
+            self.history.check()
             wire = None
             try:
                 wire = self._any()
@@ -189,9 +190,15 @@ class Pool:
         except IndexError:
             pass
         try:
-            return Wire(self.address.connect(), self.address.schema)
+            wire = Wire(self.address.connect(), self.address.schema)
         except psycopg.Error as error:
             raise explain(error) from None
+        try:
+            self.history.compare(wire)
+        except BaseException:
+            wire.close()
+            raise
+        return wire
 
     def _vacate(self, seat: Seat) -> None:
         self._seats.discard(seat)

@@ -192,14 +192,15 @@ class PostgresSnapshot(PostgresReader):
     def __init__(self, pool: Pool, seat: Seat) -> None:
         self._pool = pool
         self._seat = seat
+        before = pool.history.latest
         try:
             with seat.lock:
                 seat.wire, [[head]] = pool.take(lambda wire: wire.begin(_READING, [HEAD]))
                 seat.used_at = time.monotonic()
+            self.head = pool.history.saw(head, before)
         except BaseException:
             self.close()
             raise
-        self.head = Head(*head)
 
     def rows(self, sql: str, *values: bytes | int) -> Rows:
         seat = self._seat

@@ -9,6 +9,7 @@ from typing import Any
 
 import psycopg
 
+from crux import limits
 from crux.errors import Incompatible, NotFound, StorageError
 
 CUT = 1200
@@ -135,6 +136,7 @@ def prepare(connection: psycopg.Connection[Any], schema: str, *, create: bool) -
         raise Incompatible("Crux needs PostgreSQL 14 or later")
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     with connection.transaction():
+        run(f"SET LOCAL idle_in_transaction_session_timeout = '{limits.LEASE_SECONDS}s'")
         connection.execute(
             "SELECT pg_advisory_xact_lock(%s)", [lock_key("schema", schema.encode())]
         )

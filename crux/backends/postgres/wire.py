@@ -41,11 +41,7 @@ _SETTINGS = {
     "lock_timeout": f"{limits.LOCK_SECONDS}s",
 }
 _SETTLE = "SELECT " + ", ".join(
-    [f"set_config('{name}', '{value}', {{local}})" for name, value in _SETTINGS.items()]
-    + [
-        "CASE current_setting('synchronous_commit') WHEN 'off' "
-        "THEN set_config('synchronous_commit', 'on', {local}) END"
-    ]
+    f"set_config('{name}', '{value}', {{local}})" for name, value in _SETTINGS.items()
 )
 _SETTLE_TRANSACTION: Statement = _SETTLE.format(local="true"), ()
 

@@ -25,9 +25,12 @@ _LOCK = """
     FROM unnest($1::bigint[], $2::bigint[]) AS wanted (key, alone)
     WHERE set_config('lock_timeout', $3::bigint::text, true) IS NOT NULL
 """
+# Set for each transaction, since a reload of the server's settings reaches open sessions too.
+_DURABLE = "replace(current_setting('synchronous_commit'), 'off', 'on')"
 _PATIENT_HEAD: Statement = (
     f"SELECT * FROM ({LAST}) head "
-    f"WHERE set_config('lock_timeout', '{limits.LOCK_SECONDS}s', true) IS NOT NULL",
+    f"WHERE set_config('lock_timeout', '{limits.LOCK_SECONDS}s', true) IS NOT NULL "
+    f"AND set_config('synchronous_commit', {_DURABLE}, true) IS NOT NULL",
     (),
 )
 _ADD = "INSERT INTO @records (address, deadline, payload) "
@@ -86,8 +89,14 @@ class PostgresWriter(PostgresReader):
         self._log: tuple[int, Rows] | None = None  # every entry after a position
         first = [self._locking(patience), _PATIENT_HEAD]
         first += [getting(addresses)] if addresses else []
-        self._wire, answers = pool.take(lambda wire: wire.begin(_WRITING, first))
-        self._start = self.head = Head(*answers[1][0])
+        before = pool.history.latest
+
+        def begin(wire: Wire) -> list[Rows]:
+            answers = wire.begin(_WRITING, first)
+            self._start = self.head = pool.history.saw(answers[1][0], before)
+            return answers
+
+        self._wire, answers = pool.take(begin)
         self._loaded = (addresses, answers[2]) if addresses else None
         self._absent = set(addresses).difference(row[0] for row in answers[-1])
 
@@ -100,6 +109,7 @@ class PostgresWriter(PostgresReader):
             if failure is None and self._wrote:
                 self._commit()
                 committed = True
+                self._pool.history.note(self.head)
         finally:
             if not committed:
                 self._wire.roll_back()
