@@ -95,7 +95,7 @@ aopen = threaded(open)
 
 def described(target: str) -> str:
     """A store's path or URL as it may be shown: without a login or parameters."""
-    return re.sub(r"(?s)^([\w+.-]+://)(?:[^/]*@)?([^?]*).*", r"\1\2", target)
+    return re.sub(r"(?s)^([\w+.-]+://)(?:[^/?]*@)?([^?]*).*", r"\1\2", target)
 
 
 def _database(url: str, create: bool, timeout: float) -> tuple[Backend, Bucket]:

@@ -3,6 +3,7 @@ import signal
 import pytest
 
 import crux
+from crux.opening import described
 
 APP = """
 import crux
@@ -58,3 +59,9 @@ def test_a_client_outlives_a_killed_server_and_loses_nothing(shell):
         shell.json("set", "app.db", "b", "{}")
         shell.serve("--port", url.rpartition(":")[2])
         assert live.next(30) == 2
+
+
+def test_a_stores_address_is_shown_without_its_password():
+    for url in "postgresql://kim:a@b@host/app", "postgresql://host/app?password=a@b":
+        assert described(url) == "postgresql://host/app"
+    assert described("postgresql://host?password=a@b") == "postgresql://host"
