@@ -329,7 +329,7 @@ def test_views_that_check_requests_and_servers_are_refused(opened):
 def test_every_table_of_the_stores_own_is_carried_or_left_on_purpose():
     carried = {"indexes", "keys", "settings"}
     made_again = {"blobs", "bucket", "holds"}
-    passing = {"claims", "console", "leases", "receipts", "tokens", "trash", "uploads"}
+    passing = {"minted", "claims", "console", "leases", "receipts", "tokens", "trash", "uploads"}
     root = Path(__file__).parents[2]
     files = [
         f for folder in ("crux", "blocks", "transports") for f in root.glob(f"{folder}/**/*.py")
