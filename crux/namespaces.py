@@ -125,6 +125,14 @@ def path_text(path: Path) -> str:
     return "/".join(names) if len(names) == len(path) else msgspec.json.encode(path).decode()
 
 
+def namespace_given(path: Path) -> Namespace:
+    """The same for a caller's path, which may hold anything."""
+    try:
+        return namespace_at(path)
+    except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
+        return Namespace(path)
+
+
 def start_of(address: bytes) -> bytes:
     """The `start` of an address's namespace. A key has no NUL, and the root's plane is one."""
     return address[: address.rfind(b"\0") + 2]

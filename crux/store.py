@@ -17,7 +17,7 @@ from crux.handle import Guard, Handle, check_both
 from crux.live.feed import Feed
 from crux.live.pages import LivePages
 from crux.live.watch import Watch
-from crux.namespaces import BlockId, Namespace, Path, Segment, namespace_at
+from crux.namespaces import BlockId, Path, Segment, namespace_given
 from crux.schemas import schema_for
 from crux.search.hits import Found, Hit
 from crux.search.requests import KEYWORD_WEIGHT, Mode, Search
@@ -69,10 +69,7 @@ class CruxStore(Handle, Generic[T]):
 
     def namespace(self, *segments: Segment) -> "CruxStore[T]":
         """The namespace below this one. It has no way out of its subtree."""
-        try:
-            inner = namespace_at(self.path + segments)
-        except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
-            inner = Namespace(self.path + segments)
+        inner = namespace_given(self.path + segments)
         return CruxStore(self._session, inner, self._schema, self._guard, self._embedder)
 
     def block(self, kind: str, id: str = "default") -> "CruxStore":

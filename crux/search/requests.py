@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from crux import limits
 from crux.errors import InvalidInput, LimitExceeded, shown
-from crux.namespaces import Namespace, Path, Span, encode_name, namespace_at
+from crux.namespaces import Namespace, Path, Span, encode_name, namespace_at, namespace_given
 from crux.requests import (
     Command,
     GetMany,
@@ -179,7 +179,4 @@ def _checked_paths(paths: Any) -> list[Path]:
         )
     if len(paths) > limits.PAGE:
         raise LimitExceeded(f"a search names at most {limits.PAGE:,} namespaces; use deep=True")
-    try:
-        return [namespace_at(tuple(path)).path for path in paths]
-    except TypeError:  # the cache cannot hash a list; the check says what is wrong with it
-        return [Namespace(tuple(path)).path for path in paths]
+    return [namespace_given(tuple(path)).path for path in paths]
