@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,6 +20,8 @@ QUERIES = 1_000
 TOP = 10
 
 Array = Any
+
+_serial = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Data:
             tenth = np.partition(cosines, -TOP)[-TOP]
             hits += int((cosines[list(set(numbers))] >= tenth - 2e-6).sum())
         return hits / (TOP * len(found))
+
+
+def unseen(questions: list[str]) -> Iterator[str]:
+    """The questions over and over, with white space that keeps an embedder from knowing them."""
+    for question in itertools.cycle(questions):
+        yield question.replace(" ", f"{next(_serial):b}".replace("0", " ").replace("1", "\t"), 1)
 
 
 def real(run: Run, count: int) -> Data:

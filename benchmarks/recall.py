@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -119,14 +119,10 @@ def _costs(run: Run, turns: list[dict[str, Any]], embed: Any, questions: list[st
     episodes.record_many(turns)
     for turn in turns[:100]:
         facts.add(turn["content"])
-    memory, serial = Memory(facts, episodes), itertools.count()
-
-    def unseen() -> Iterator[str]:
-        for question in itertools.cycle(questions):  # white space that tells it from the last time
-            yield question.replace(" ", f"{next(serial):b}".replace("0", " ").replace("1", "\t"), 1)
+    memory = Memory(facts, episodes)
 
     def side(call: Callable[[str], Any], fresh: bool = True) -> Trial:
-        asked = unseen() if fresh else itertools.cycle(questions)
+        asked = embeddings.unseen(questions) if fresh else itertools.cycle(questions)
         calls = timing.in_turn(call)
         return timing.for_count(
             len(questions), calls, asked, lambda _, got: expect(bool(got), True)

@@ -34,7 +34,7 @@ def space_search(run: Run) -> list[Line]:
 
 
 def _searches(run: Run, name: str, count: int, vectors: bool, crowd: bool) -> list[Line]:
-    data, model, serial = embeddings.real(run, count), LocalEmbedder(), itertools.count()
+    data, model = embeddings.real(run, count), LocalEmbedder()
     known = dict(zip(data.texts, data.vectors, strict=True))
 
     def embed(texts: list[str]) -> list[Any]:
@@ -52,10 +52,7 @@ def _searches(run: Run, name: str, count: int, vectors: bool, crowd: bool) -> li
         return store
 
     def side(search: Callable[[str], Any]) -> Trial:
-        unseen = (  # white space tells each from the last time
-            question.replace(" ", f"{next(serial):b}".replace("0", " ").replace("1", "\t"), 1)
-            for question in itertools.cycle(data.questions[:200])
-        )
+        unseen = embeddings.unseen(data.questions[:200])
         return timing.for_count(200, timing.in_turn(search), unseen, lambda _, found: None)
 
     alone = filled(0)
